@@ -1,0 +1,1 @@
+//! CairnMQ's routing, dispatch and message stores.

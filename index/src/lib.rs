@@ -1,0 +1,1 @@
+//! A copy-on-write B+tree with batched writes and a bounded page cache.

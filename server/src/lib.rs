@@ -1,0 +1,1 @@
+//! CairnMQ's listeners, wire protocols and configuration.

@@ -1,0 +1,3 @@
+//! The `cairnmq` command.
+
+fn main() {}
