@@ -1,7 +1,32 @@
 //! The file operations of CairnMQ's journal and index, real and simulated.
 //!
 //! Everything that a store does to a disk goes through [`Disk`] and [`File`], so a test can fail any
-//! call or cut the power between any two.
+//! call or cut the power between any two. [`RealDisk`] is the operating system's file system, and
+//! [`SimDisk`] is one in memory that fails on request.
+//!
+//! ```
+//! use cairn_disk::{Access, Disk, Loss, SimDisk};
+//! use std::path::Path;
+//!
+//! let disk = SimDisk::new(7);
+//! disk.create_dir(Path::new("/data"))?;
+//! let file = disk.open(Path::new("/data/log"), Access::Create)?;
+//! disk.sync_dir(Path::new("/data"))?;
+//! file.write_at(b"synced", 0)?;
+//! file.sync()?;
+//! file.write_at(b" and not", 6)?;
+//!
+//! disk.lose_power(Loss::All);
+//! disk.power_on();
+//! assert_eq!(disk.read_file("/data/log")?, b"synced");
+//! # Ok::<(), std::io::Error>(())
+//! ```
+
+mod real;
+mod sim;
+
+pub use real::RealDisk;
+pub use sim::{Counters, Loss, SimDisk};
 
 use std::fmt::Debug;
 use std::io;
