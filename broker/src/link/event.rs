@@ -1,0 +1,96 @@
+//! What the broker tells a connection.
+
+use std::sync::Arc;
+
+use super::ConsumerKey;
+use crate::message::{Destination, Message};
+
+/// Something for a connection to pass on or act on, in order.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// The outcome of the request that had this token.
+    Done(u64, Result<Reply, Refusal>),
+    /// A request that had no token failed.
+    Failed(Refusal),
+    /// A message for a consumer.
+    Deliver(Delivery),
+    /// A pull found nothing in time, or a browser has seen everything.
+    Exhausted(ConsumerKey),
+    /// The broker has ended this consumer.
+    ConsumerClosed(ConsumerKey),
+    /// The link takes requests again after [`Flow::Paused`](crate::Flow::Paused).
+    Resume,
+    /// The broker has ended this connection. Nothing follows.
+    Closed(Refusal),
+}
+
+/// The result of a request.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reply {
+    /// It was done.
+    Ok,
+}
+
+/// A message on its way to a consumer.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Delivery {
+    /// The consumer.
+    pub consumer: ConsumerKey,
+    /// Names this delivery. Tags rise in the order of delivery, across all consumers.
+    pub tag: u64,
+    /// The message, which other consumers may share.
+    pub message: Arc<Message>,
+    /// The queue or topic that it comes from, which replaces the message's own destination.
+    pub destination: Destination,
+    /// How often it has been delivered before.
+    pub redeliveries: u32,
+    /// Whether this consumer has just been given the message's group.
+    pub first_of_group: bool,
+}
+
+/// Why the broker did not do something.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{reason}")]
+#[non_exhaustive]
+pub struct Refusal {
+    /// For protocols to choose their own error by.
+    pub kind: RefusalKind,
+    /// What happened and what to do, for people.
+    pub reason: String,
+}
+
+impl Refusal {
+    /// A refusal.
+    pub fn new(kind: RefusalKind, reason: impl Into<String>) -> Self {
+        Self { kind, reason: reason.into() }
+    }
+}
+
+/// The kinds of [`Refusal`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RefusalKind {
+    /// The request makes no sense in the connection's present state.
+    IllegalState,
+    /// The broker lacks the feature.
+    Unsupported,
+    /// The client ID is missing, too long or in use.
+    InvalidClientId,
+    /// The destination or subscription does not exist, or its name is not allowed.
+    InvalidDestination,
+    /// The selector cannot be read.
+    InvalidSelector,
+    /// A limit was reached, or the disk is full.
+    NoSpace,
+    /// The transaction could not commit, and was rolled back.
+    RolledBack,
+    /// The transaction is not open.
+    UnknownTransaction,
+    /// Another connection has taken this one's place.
+    Replaced,
+    /// The broker is stopping.
+    Stopping,
+}

@@ -1,0 +1,10 @@
+//! What a connection says to the broker, and what it hears back.
+
+mod event;
+mod request;
+
+pub use event::{Delivery, Event, Refusal, RefusalKind, Reply};
+pub use request::{
+    Ack, AckKind, Command, ConnectionSpec, ConsumerKey, ConsumerSpec, Delivered, Request, Seen, TransactionId,
+    Wait, Xid,
+};

@@ -1,0 +1,240 @@
+//! Requests of a connection, which the broker carries out in order.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::message::{Destination, EndpointId, Message, MessageId, Text};
+use crate::store::DurableName;
+
+/// A command, and whether its sender waits for the outcome.
+#[derive(Debug)]
+pub struct Request {
+    /// Returned in [`Event::Done`](super::Event::Done) once this command, and all that the connection did
+    /// before it, is durable. Only a send that waits for room lets later requests pass it.
+    pub token: Option<u64>,
+    /// What to do.
+    pub command: Command,
+}
+
+/// What a connection can ask for. [`Command::Connect`] comes first.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Command {
+    /// Introduces the client.
+    Connect(Box<ConnectionSpec>),
+    /// Closes every consumer, rolls back open transactions and frees the client ID. Dropping the link does
+    /// the same with [`Seen::All`].
+    Disconnect(Seen),
+    /// Does nothing, so its answer only says that all before it is durable.
+    Flush,
+    /// Announces a producer. Sending works without this.
+    AddProducer {
+        /// Its name.
+        id: Arc<EndpointId>,
+        /// Where it sends, unless each message says so.
+        destination: Option<Destination>,
+    },
+    /// Withdraws a producer.
+    RemoveProducer(Arc<EndpointId>),
+    /// Sends a message to its destination.
+    Send {
+        /// The message. The broker sets its arrival time.
+        message: Arc<Message>,
+        /// The transaction whose commit it waits for.
+        transaction: Option<TransactionId>,
+    },
+    /// Starts a consumer, and with it a durable subscription if that is new. A key in use is left as it is.
+    AddConsumer(ConsumerKey, Box<ConsumerSpec>),
+    /// Ends a consumer. What it has not acknowledged returns.
+    RemoveConsumer(ConsumerKey, Seen),
+    /// Changes how many unacknowledged messages a consumer takes.
+    SetPrefetch(ConsumerKey, u32),
+    /// Asks for one message on behalf of a consumer whose prefetch is 0.
+    Pull(ConsumerKey, Wait),
+    /// Acknowledges deliveries.
+    Ack(Ack),
+    /// Ends a durable subscription that has no consumer, and discards its messages.
+    Unsubscribe(DurableName),
+    /// Opens a transaction, unless it is open.
+    Begin(TransactionId),
+    /// Makes a transaction's sends and acknowledgements take effect, all or none.
+    Commit(TransactionId),
+    /// Discards a transaction's sends. What it acknowledged stays with its consumer, which redelivers it.
+    Rollback(TransactionId),
+    /// Creates a destination. A temporary one belongs to this connection.
+    AddDestination(Destination),
+    /// Removes a destination that has no consumer, with its messages.
+    RemoveDestination(Destination),
+}
+
+/// Who is connecting.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ConnectionSpec {
+    /// The connection's own name for itself. A second connection with the same one replaces the first.
+    pub id: Text,
+    /// Names its durable subscriptions. No two connections have the same one.
+    pub client_id: Option<Text>,
+    /// Whether the client sends again what was unconfirmed when a connection broke. The broker then
+    /// remembers its recent messages in order to drop repeats.
+    pub resends: bool,
+    /// Whether it replaces a connection that has its client ID, instead of being refused.
+    pub steals_link: bool,
+    /// Where it comes from, for messages and the log.
+    pub address: Text,
+}
+
+impl ConnectionSpec {
+    /// A connection with no client ID.
+    pub fn new(id: impl Into<Text>, address: impl Into<Text>) -> Self {
+        Self { id: id.into(), client_id: None, resends: false, steals_link: false, address: address.into() }
+    }
+}
+
+/// A connection's own number for one of its consumers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ConsumerKey(pub u64);
+
+/// What a consumer wants.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ConsumerSpec {
+    /// The client's name for it.
+    pub id: Arc<EndpointId>,
+    /// Where it reads.
+    pub destination: Destination,
+    /// How many unacknowledged messages it takes; 0 means that it pulls each one.
+    pub prefetch: u32,
+    /// With the connection's client ID, the name of a durable subscription to a topic.
+    pub subscription_name: Option<Text>,
+    /// Which messages it wants.
+    pub selector: Option<Text>,
+    /// Whether to leave out what its own connection publishes to a topic.
+    pub no_local: bool,
+    /// Whether it only looks at a queue's messages.
+    pub browser: bool,
+    /// Whether it alone gets a queue's messages.
+    pub exclusive: bool,
+    /// Whether it gets a topic's recent messages first.
+    pub retroactive: bool,
+    /// On a queue, consumers with a higher one are served first.
+    pub priority: i8,
+    /// How many messages may wait for it on a topic before the oldest are dropped, or 0 for the policy's limit.
+    pub pending_limit: u32,
+}
+
+impl ConsumerSpec {
+    /// A plain consumer.
+    pub fn new(id: Arc<EndpointId>, destination: Destination, prefetch: u32) -> Self {
+        Self {
+            id,
+            destination,
+            prefetch,
+            subscription_name: None,
+            selector: None,
+            no_local: false,
+            browser: false,
+            exclusive: false,
+            retroactive: false,
+            priority: 0,
+            pending_limit: 0,
+        }
+    }
+}
+
+/// Which of a departing consumer's unacknowledged messages its application may have seen. Those return
+/// marked as redelivered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Seen {
+    /// None of them.
+    Nothing,
+    /// Those whose [`Delivery::tag`](super::Delivery::tag) is at most this.
+    Through(u64),
+    /// Any of them.
+    All,
+}
+
+/// How long a pull waits for a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    /// Not at all.
+    No,
+    /// This many milliseconds.
+    For(u64),
+    /// Until one comes.
+    Forever,
+}
+
+/// Names a delivery.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Delivered {
+    /// Its [`Delivery::tag`](super::Delivery::tag).
+    pub tag: u64,
+    /// Its message's id. If given it decides, since a client may quote a tag from before a reconnect.
+    pub id: Option<MessageId>,
+}
+
+/// An acknowledgement of a consumer's deliveries, from `first` to `last` in the order of delivery.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Ack {
+    /// The consumer.
+    pub consumer: ConsumerKey,
+    /// What became of the messages.
+    pub kind: AckKind,
+    /// The first delivery, or `None` for the oldest that is unacknowledged.
+    pub first: Option<Delivered>,
+    /// The last delivery.
+    pub last: Delivered,
+    /// The transaction whose commit it waits for.
+    pub transaction: Option<TransactionId>,
+}
+
+impl Ack {
+    /// Acknowledges everything up to and including `last`.
+    pub fn through(consumer: ConsumerKey, kind: AckKind, last: Delivered) -> Self {
+        Self { consumer, kind, first: None, last, transaction: None }
+    }
+
+    /// Acknowledges one delivery.
+    pub fn only(consumer: ConsumerKey, kind: AckKind, delivery: Delivered) -> Self {
+        Self { consumer, kind, first: Some(delivery.clone()), last: delivery, transaction: None }
+    }
+}
+
+/// What became of delivered messages.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum AckKind {
+    /// They were consumed.
+    Consumed,
+    /// The application has them but has not finished, so they no longer count against the prefetch.
+    Received,
+    /// The client is redelivering them to its application.
+    Redelivered,
+    /// They cannot be processed, for the reason given.
+    Poison(Option<Text>),
+    /// They expired while the client held them.
+    Expired,
+}
+
+/// Names a transaction.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum TransactionId {
+    /// One of this connection's own.
+    Local(i64),
+    /// A branch of a distributed transaction.
+    Xa(Arc<Xid>),
+}
+
+/// The name that a transaction manager gives a branch.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Xid {
+    /// The manager's format.
+    pub format: i32,
+    /// The whole transaction.
+    pub global: Bytes,
+    /// This part of it.
+    pub branch: Bytes,
+}

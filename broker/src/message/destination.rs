@@ -1,0 +1,88 @@
+//! Names of queues and topics, and patterns over them.
+
+use std::fmt;
+
+use super::Text;
+
+/// Whether each message goes to one consumer or to all, and whether the name outlives its creator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum DestinationKind {
+    /// Each message goes to one consumer.
+    Queue,
+    /// Each message goes to every subscriber.
+    Topic,
+    /// A queue that ends with the connection that made it.
+    TempQueue,
+    /// A topic that ends with the connection that made it.
+    TempTopic,
+}
+
+impl DestinationKind {
+    const ALL: [Self; 4] = [Self::Queue, Self::Topic, Self::TempQueue, Self::TempTopic];
+
+    fn prefix(self) -> &'static str {
+        match self {
+            Self::Queue => "queue://",
+            Self::Topic => "topic://",
+            Self::TempQueue => "temp-queue://",
+            Self::TempTopic => "temp-topic://",
+        }
+    }
+}
+
+/// A queue or topic. Its name may be a pattern (`*` for one dot-separated part, `>` for the rest) or a
+/// comma-separated list.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Destination {
+    kind: DestinationKind,
+    name: Text,
+}
+
+impl Destination {
+    /// A destination of any kind.
+    pub fn new(kind: DestinationKind, name: impl Into<Text>) -> Self {
+        Self { kind, name: name.into() }
+    }
+
+    /// A queue.
+    pub fn queue(name: impl Into<Text>) -> Self {
+        Self::new(DestinationKind::Queue, name)
+    }
+
+    /// A topic.
+    pub fn topic(name: impl Into<Text>) -> Self {
+        Self::new(DestinationKind::Topic, name)
+    }
+
+    /// Reads `queue://name` and its kin. Text with no such prefix names a destination of kind `default`.
+    pub fn parse(text: &str, default: DestinationKind) -> Self {
+        let prefixed = |kind: DestinationKind| Some(Self::new(kind, text.strip_prefix(kind.prefix())?));
+        DestinationKind::ALL.into_iter().find_map(prefixed).unwrap_or_else(|| Self::new(default, text))
+    }
+
+    /// Its kind.
+    pub fn kind(&self) -> DestinationKind {
+        self.kind
+    }
+
+    /// Its name, without the kind's prefix.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether it is a queue, temporary or not.
+    pub fn is_queue(&self) -> bool {
+        matches!(self.kind, DestinationKind::Queue | DestinationKind::TempQueue)
+    }
+
+    /// Whether it ends with the connection that made it.
+    pub fn is_temporary(&self) -> bool {
+        matches!(self.kind, DestinationKind::TempQueue | DestinationKind::TempTopic)
+    }
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}{}", self.kind.prefix(), self.name)
+    }
+}
