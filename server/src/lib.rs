@@ -1,1 +1,3 @@
 //! CairnMQ's listeners, wire protocols and configuration.
+
+pub mod config;
