@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-use super::{DurableName, StreamId, StreamKey, SubscriptionId};
+use super::{DurableName, MAX_KEY_BYTES, MAX_VALUE_BYTES, StoreError, StreamId, StreamKey, SubscriptionId};
 use crate::message::{Message, Millis};
 
 /// One of a stream's independently numbered sequences: one for each priority where priorities count,
@@ -122,9 +122,9 @@ pub enum Change {
     },
     /// Sets a keyed record, which holds durable state that the store need not understand.
     Put {
-        /// At most [`MAX_KEY_BYTES`](super::MAX_KEY_BYTES).
+        /// At most [`MAX_KEY_BYTES`].
         key: Bytes,
-        /// At most [`MAX_VALUE_BYTES`](super::MAX_VALUE_BYTES).
+        /// At most [`MAX_VALUE_BYTES`].
         value: Bytes,
     },
     /// Removes a keyed record.
@@ -155,5 +155,21 @@ impl Change {
             _ => FIXED,
         };
         bytes as u64
+    }
+
+    /// Refuses a change that no store could keep.
+    pub(super) fn check_limits(&self) -> Result<(), StoreError> {
+        let (key, value) = match self {
+            Self::Put { key, value } => (key.len(), value.len()),
+            Self::Delete { key } => (key.len(), 0),
+            _ => return Ok(()),
+        };
+        if key > MAX_KEY_BYTES || value > MAX_VALUE_BYTES {
+            return Err(StoreError::new(format!(
+                "a keyed record has a key of {key} bytes and a value of {value}, but the limits are \
+                 {MAX_KEY_BYTES} and {MAX_VALUE_BYTES}. Nothing was stored"
+            )));
+        }
+        Ok(())
     }
 }

@@ -2,6 +2,8 @@
 
 mod catalog;
 mod change;
+pub(crate) mod codec;
+mod memory;
 mod number_set;
 
 use std::sync::Arc;
@@ -12,6 +14,7 @@ pub use catalog::{
     Catalog, DurableName, LaneState, StreamId, StreamKey, StreamState, SubscriptionId, SubscriptionState,
 };
 pub use change::{Change, Commit, Lane, Slot, Slots};
+pub use memory::MemoryStore;
 pub use number_set::NumberSet;
 
 use crate::message::{Message, Millis};
@@ -43,8 +46,13 @@ pub trait Store: Send + Sync {
     fn claim(&self, needed: u64, wanted: u64) -> Result<Room, StoreError>;
 
     /// The messages that are pending for a subscription in one lane, in order, from number `from` on.
-    fn read(&self, subscription: SubscriptionId, lane: Lane, from: u64, limit: Limit)
-    -> Result<Page, StoreError>;
+    fn read(
+        &self,
+        subscription: SubscriptionId,
+        lane: Lane,
+        from: u64,
+        limit: Limit,
+    ) -> Result<Page, StoreError>;
 
     /// The messages that a holder holds, in order, from id `from` on. Their `number` is their id.
     fn read_held(&self, holder: u64, from: u64, limit: Limit) -> Result<Page, StoreError>;
@@ -80,6 +88,13 @@ pub struct Limit {
     pub count: usize,
     /// The most bytes.
     pub bytes: usize,
+}
+
+impl Limit {
+    /// Whether a read that has this much must stop.
+    fn is_reached(self, count: usize, bytes: usize) -> bool {
+        count > 0 && (count >= self.count || bytes >= self.bytes)
+    }
 }
 
 /// A run of messages.

@@ -1,0 +1,235 @@
+//! A store that keeps everything in memory. It is written to be plainly right, since the other stores
+//! are tested against it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use super::{
+    Catalog, Change, Commit, Entry, Expiry, Lane, Limit, NumberSet, Page, Room, Slot, Store, StoreError,
+    StreamId, StreamState, SubscriptionId, SubscriptionState,
+};
+use crate::message::{Message, Millis};
+
+/// A store that writes no file, and forgets everything when it is dropped.
+#[derive(Debug, Default)]
+pub struct MemoryStore(Mutex<Content>);
+
+#[derive(Debug, Default)]
+struct Content {
+    catalog: Catalog,
+    /// Every place that some subscription still waits for.
+    pending: BTreeMap<Slot, Pending>,
+    /// By holder and id.
+    held: BTreeMap<(u64, u64), Arc<Message>>,
+    keyed: BTreeMap<Bytes, Bytes>,
+}
+
+#[derive(Debug)]
+struct Pending {
+    id: u64,
+    message: Arc<Message>,
+    waiting: BTreeSet<SubscriptionId>,
+    redeliveries: BTreeMap<SubscriptionId, u32>,
+}
+
+impl MemoryStore {
+    /// An empty store.
+    pub fn new() -> Self {
+        Self::default()
+    }
+}
+
+impl Content {
+    fn apply(&mut self, change: &Change) {
+        let catalog = &mut self.catalog;
+        match *change {
+            Change::OpenStream { stream, ref key } => {
+                catalog.last_stream_id = catalog.last_stream_id.max(stream.0);
+                catalog.streams.insert(stream, StreamState::new(key.clone()));
+            }
+            Change::CloseStream(stream) => {
+                catalog.streams.remove(&stream);
+                catalog.subscriptions.retain(|_, subscription| subscription.stream != stream);
+                self.pending.retain(|slot, _| slot.stream != stream);
+            }
+            Change::Subscribe { subscription, stream, ref name } => {
+                catalog.last_subscription_id = catalog.last_subscription_id.max(subscription.0);
+                let Some(StreamState { lanes, .. }) = catalog.streams.get(&stream) else { return };
+                let mut state = SubscriptionState::new(stream, name.clone());
+                state.acked = lanes.iter().map(|(&id, lane)| (id, NumberSet::through(lane.last))).collect();
+                catalog.subscriptions.insert(subscription, state);
+            }
+            Change::Unsubscribe(subscription) => {
+                catalog.subscriptions.remove(&subscription);
+                self.pending.retain(|_, pending| {
+                    pending.waiting.remove(&subscription);
+                    !pending.waiting.is_empty()
+                });
+            }
+            Change::Presence { subscription, offline_since } => {
+                if let Some(state) = catalog.subscriptions.get_mut(&subscription) {
+                    state.offline_since = offline_since;
+                }
+            }
+            Change::Add { id, ref message, ref slots } => {
+                catalog.last_message_id = catalog.last_message_id.max(id);
+                self.place(id, message, slots);
+            }
+            Change::Hold { holder, id, ref message } => {
+                catalog.last_message_id = catalog.last_message_id.max(id).max(holder);
+                self.held.insert((holder, id), message.clone());
+            }
+            Change::Place { holder, id, ref slots } => {
+                if let Some(message) = self.held.get(&(holder, id)).cloned() {
+                    self.place(id, &message, slots);
+                }
+            }
+            Change::Release { holder } => {
+                self.held.extract_if((holder, 0)..=(holder, u64::MAX), |_, _| true).for_each(drop);
+            }
+            Change::Ack { subscription, lane, first, last } => self.ack(subscription, lane, first, last),
+            Change::Remove(slot) => {
+                let stream = catalog.streams.get_mut(&slot.stream);
+                if let Some(lane) = stream.and_then(|stream| stream.lanes.get_mut(&slot.lane))
+                    && self.pending.remove(&slot).is_some()
+                {
+                    lane.removed.insert(slot.number);
+                }
+            }
+            Change::Redelivered { subscription, lane, number, count } => {
+                let Some(stream) = self.stream_of(subscription) else { return };
+                if let Some(pending) = self.pending.get_mut(&Slot { stream, lane, number }) {
+                    pending.redeliveries.insert(subscription, count);
+                }
+            }
+            Change::Put { ref key, ref value } => drop(self.keyed.insert(key.clone(), value.clone())),
+            Change::Delete { ref key } => drop(self.keyed.remove(key)),
+        }
+    }
+
+    fn stream_of(&self, subscription: SubscriptionId) -> Option<StreamId> {
+        self.catalog.subscriptions.get(&subscription).map(|state| state.stream)
+    }
+
+    fn place(&mut self, id: u64, message: &Arc<Message>, slots: &[Slot]) {
+        for &slot in slots {
+            let Some(stream) = self.catalog.streams.get_mut(&slot.stream) else { continue };
+            let lane = stream.lanes.entry(slot.lane).or_default();
+            lane.removed.insert_range(lane.last + 1, slot.number.saturating_sub(1));
+            lane.last = slot.number;
+            let readers = self.catalog.subscriptions.iter().filter(|(_, state)| state.stream == slot.stream);
+            let waiting = readers.map(|(&subscription, _)| subscription).collect();
+            let pending = Pending { id, message: message.clone(), waiting, redeliveries: BTreeMap::new() };
+            self.pending.insert(slot, pending);
+        }
+    }
+
+    fn ack(&mut self, subscription: SubscriptionId, lane: Lane, first: u64, last: u64) {
+        let Some(state) = self.catalog.subscriptions.get_mut(&subscription) else { return };
+        let stream = state.stream;
+        let newest = self.catalog.streams[&stream].lanes.get(&lane).map_or(0, |lane| lane.last);
+        let (first, last) = (first.max(1), last.min(newest));
+        if first > last {
+            return;
+        }
+        let at = state.acked.binary_search_by_key(&lane, |(lane, _)| *lane).unwrap_or_else(|at| {
+            state.acked.insert(at, (lane, NumberSet::default()));
+            at
+        });
+        state.acked[at].1.insert_range(first, last);
+        let slots = Slot { stream, lane, number: first }..=Slot { stream, lane, number: last };
+        let finished = self.pending.extract_if(slots, |_, pending| {
+            pending.waiting.remove(&subscription);
+            pending.waiting.is_empty()
+        });
+        finished.for_each(drop);
+    }
+}
+
+fn page(entries: impl Iterator<Item = Entry>, limit: Limit) -> Page {
+    let (mut taken, mut bytes) = (Vec::new(), 0);
+    for entry in entries {
+        if limit.is_reached(taken.len(), bytes) {
+            return Page::new(taken, entry.number - 1);
+        }
+        bytes += entry.message.size();
+        taken.push(entry);
+    }
+    Page::new(taken, u64::MAX)
+}
+
+impl Store for MemoryStore {
+    fn catalog(&self) -> Result<Catalog, StoreError> {
+        Ok(self.0.lock().catalog.clone())
+    }
+
+    fn commit(&self, commits: &[Commit]) -> Result<(), StoreError> {
+        commits.iter().flatten().try_for_each(Change::check_limits)?;
+        let mut content = self.0.lock();
+        commits.iter().flatten().for_each(|change| content.apply(change));
+        Ok(())
+    }
+
+    fn claim(&self, needed: u64, wanted: u64) -> Result<Room, StoreError> {
+        Ok(Room::Granted(needed.max(wanted)))
+    }
+
+    fn read(
+        &self,
+        subscription: SubscriptionId,
+        lane: Lane,
+        from: u64,
+        limit: Limit,
+    ) -> Result<Page, StoreError> {
+        let content = self.0.lock();
+        let Some(stream) = content.stream_of(subscription) else {
+            return Ok(Page::new(Vec::new(), u64::MAX));
+        };
+        let slots = Slot { stream, lane, number: from }..=Slot { stream, lane, number: u64::MAX };
+        let own = content.pending.range(slots).filter(|(_, pending)| pending.waiting.contains(&subscription));
+        let entries = own.map(|(slot, pending)| Entry {
+            redeliveries: pending.redeliveries.get(&subscription).copied().unwrap_or(0),
+            ..Entry::new(slot.number, pending.id, pending.message.clone())
+        });
+        Ok(page(entries, limit))
+    }
+
+    fn read_held(&self, holder: u64, from: u64, limit: Limit) -> Result<Page, StoreError> {
+        let content = self.0.lock();
+        let held = content.held.range((holder, from)..=(holder, u64::MAX));
+        Ok(page(held.map(|(&(_, id), message)| Entry::new(id, id, message.clone())), limit))
+    }
+
+    fn scan(&self, from: &[u8], until: &[u8], limit: Limit) -> Result<Vec<(Bytes, Bytes)>, StoreError> {
+        let content = self.0.lock();
+        let (mut records, mut bytes) = (Vec::new(), 0);
+        for (key, value) in content.keyed.range(Bytes::copy_from_slice(from)..) {
+            if key[..] >= *until || limit.is_reached(records.len(), bytes) {
+                break;
+            }
+            bytes += key.len() + value.len();
+            records.push((key.clone(), value.clone()));
+        }
+        Ok(records)
+    }
+
+    fn expired(&self, after: Option<Expiry>, now: Millis, count: usize) -> Result<Vec<Expiry>, StoreError> {
+        let content = self.0.lock();
+        let all =
+            content.pending.iter().map(|(&slot, pending)| Expiry { at: pending.message.expiration, slot });
+        let due: BTreeSet<_> = all.filter(|due| (1..=now).contains(&due.at) && Some(*due) > after).collect();
+        Ok(due.into_iter().take(count).collect())
+    }
+
+    fn maintain(&self, now: Millis) -> Result<Millis, StoreError> {
+        const HOUR: Millis = 3_600_000;
+        Ok(now.saturating_add(HOUR))
+    }
+
+    fn close(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+}
