@@ -14,3 +14,4 @@ pub use message::{
     Blob, BodyKind, Destination, DestinationKind, EndpointId, Message, MessageId, Millis, Properties, Text,
     Value,
 };
+pub use message::{PropertiesError, Property, java_text};

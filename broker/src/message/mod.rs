@@ -1,6 +1,7 @@
 //! The protocol-neutral message, and the names that it carries.
 
 mod destination;
+pub mod java_text;
 mod properties;
 
 use std::fmt;
@@ -9,7 +10,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 pub use destination::{Destination, DestinationKind};
-pub use properties::{Properties, Value};
+pub use properties::{Properties, PropertiesError, Property, Value};
 
 /// A name or other short text, cheap to clone.
 pub type Text = Arc<str>;
