@@ -1,3 +1,6 @@
 //! CairnMQ's listeners, wire protocols and configuration.
 
 pub mod config;
+
+mod net;
+mod openwire;

@@ -1,0 +1,5 @@
+//! Moves bytes between sockets and protocol sessions. It knows no protocol.
+
+mod output;
+
+pub(crate) use output::Output;

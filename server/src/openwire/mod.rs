@@ -1,0 +1,3 @@
+//! OpenWire, the protocol of ActiveMQ's own clients.
+
+pub(crate) mod codec;
