@@ -82,7 +82,11 @@ fn encode(magic: &[u8; 8], store_id: u64, segment: u64, offsets: [u32; 2]) -> Bl
 
 fn read(magic: &[u8; 8], file: &dyn File, path: &Path) -> Result<Option<(u64, u64, [u32; 2])>> {
     let mut block = [0; HEADER_BYTES as usize];
-    if !file.read_at(&mut block, 0).is_ok_and(|read| read == block.len())
+    // A second try, so that a passing read error is not reported as damage.
+    if !file
+        .read_at(&mut block, 0)
+        .or_else(|_| file.read_at(&mut block, 0))
+        .is_ok_and(|read| read == block.len())
         || &block[..8] != magic
         || LE::read_u32(&block[60..]) != crc32fast::hash(&block[..60])
     {

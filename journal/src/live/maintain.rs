@@ -4,6 +4,7 @@
 //! sync does not happen, and more of a damaged end could pass for a torn tail.
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
@@ -33,6 +34,7 @@ pub(super) struct Upkeep {
     /// At the last tick.
     counters: Counters,
     is_bulk: bool,
+    synced_reserve: PathBuf,
     zeros: Vec<u8>,
 }
 
@@ -103,7 +105,19 @@ impl Journal {
         self.health()?;
         writer.note(self.synced(), self.committed(), is_idle).map_err(|error| self.fail(error))?;
         drop(writer);
-        self.restock()
+        self.restock()?;
+        self.secure_reserve(upkeep)
+    }
+
+    /// Syncs a new reserve, so that its space is still the journal's after power loss.
+    pub(super) fn secure_reserve(&self, upkeep: &mut Upkeep) -> Result<()> {
+        let reserve = self.state.lock().space.reserve.clone();
+        if let Some(reserve) = reserve.filter(|reserve| reserve.path != upkeep.synced_reserve) {
+            let synced = reserve.sync_aside().context("sync", &reserve.path).and_then(|()| self.dir.sync());
+            synced.map_err(|error| self.fail(error))?;
+            upkeep.synced_reserve.clone_from(&reserve.path);
+        }
+        Ok(())
     }
 
     /// Rebuilds the reserve, and makes the spare once the head is a quarter full.

@@ -168,7 +168,7 @@ impl Journal {
             space,
             counters: Counters::default(),
         };
-        Ok(Self {
+        let journal = Self {
             dir,
             options,
             store_id,
@@ -181,7 +181,9 @@ impl Journal {
             failure: OnceLock::new(),
             trimmed_bytes,
             locks,
-        })
+        };
+        journal.secure_reserve(&mut journal.upkeep.lock())?;
+        Ok(journal)
     }
 
     /// The id that every segment of this store carries.

@@ -119,7 +119,12 @@ impl Extent {
         self.filler.write_at(&zeros[..length as usize], *unwritten)?;
         *unwritten += length;
         drop(unwritten);
-        self.filler.sync().map(|()| true)
+        self.sync_aside().map(|()| true)
+    }
+
+    /// A sync that is not a commit's.
+    pub(super) fn sync_aside(&self) -> io::Result<()> {
+        self.filler.sync()
     }
 
     /// Gives back what a sealed segment holds beyond its `end` and the usual length. Returns the new size.
@@ -218,7 +223,7 @@ impl Space {
                 if holds(&self.reserve, bytes) {
                     return Ok(Some(&mut self.reserve));
                 }
-                made = create(dir, path, size.max(self.reserve_bytes), 0)?;
+                made = create(dir, path, size.max(self.reserve_bytes.min(self.segment_bytes)), 0)?;
             }
             let Some(made) = made else { return Ok(None) };
             if let Some(small) = self.spare.replace(made) {

@@ -8,8 +8,6 @@ use std::path::PathBuf;
 
 use cairn_disk::File;
 
-use crate::Result;
-use crate::error::Context;
 use crate::format::frame::{ALIGNMENT, FRAME_BYTES, Frame, MARKER_BYTES, Seed, marked_offset};
 
 const MIN_READ_BYTES: u64 = 32 << 10;
@@ -40,9 +38,7 @@ pub(super) struct Cursor {
     seed: Seed,
     /// Nothing is read at or beyond this offset.
     pub(super) limit: u64,
-    /// Whether blocks that the disk cannot read stand as zeros, instead of failing the read.
-    salvages: bool,
-    /// From the first to the last such block.
+    /// From the first to the last block that the disk could not read. Such blocks stand as zeros.
     pub(super) unreadable: Range<u64>,
     buffer: Vec<u8>,
     /// The part of the file that is at the front of `buffer`.
@@ -51,16 +47,9 @@ pub(super) struct Cursor {
 }
 
 impl Cursor {
-    pub(super) fn new(
-        file: Box<dyn File>,
-        path: PathBuf,
-        seed: Seed,
-        limit: u64,
-        salvages: bool,
-        buffer: Vec<u8>,
-    ) -> Self {
+    pub(super) fn new(file: Box<dyn File>, path: PathBuf, seed: Seed, limit: u64, buffer: Vec<u8>) -> Self {
         let (limit, read_bytes) = (limit.min(u32::MAX.into()), MIN_READ_BYTES);
-        Self { file, path, seed, limit, salvages, unreadable: 0..0, buffer, held: 0..0, read_bytes }
+        Self { file, path, seed, limit, unreadable: 0..0, buffer, held: 0..0, read_bytes }
     }
 
     pub(super) fn into_buffer(self) -> Vec<u8> {
@@ -78,12 +67,12 @@ impl Cursor {
     }
 
     /// Loads a range, and says whether it lies within the limit.
-    pub(super) fn load(&mut self, range: Range<u64>) -> Result<bool> {
+    pub(super) fn load(&mut self, range: Range<u64>) -> bool {
         if range.end > self.limit {
-            return Ok(false);
+            return false;
         }
         if self.held.start <= range.start && range.end <= self.held.end {
-            return Ok(true);
+            return true;
         }
         if !self.held.contains(&range.start) {
             self.held = range.start..range.start;
@@ -97,14 +86,11 @@ impl Cursor {
         if self.buffer.len() < (end - range.start) as usize {
             self.buffer.resize((end - range.start) as usize, 0);
         }
-        if let Err(error) = self.read(self.held.end..end) {
-            if !self.salvages {
-                return Err(error).context("read", &self.path);
-            }
+        if self.read(self.held.end..end).is_err() {
             self.read_by_block(self.held.end..end);
         }
         self.held.end = end;
-        Ok(true)
+        true
     }
 
     fn read(&mut self, range: Range<u64>) -> std::io::Result<()> {
@@ -127,55 +113,59 @@ impl Cursor {
         }
     }
 
-    fn frame(&mut self, keep: u64, at: u64) -> Result<Option<Frame>> {
+    fn frame(&mut self, keep: u64, at: u64) -> Option<Frame> {
         let end = at + FRAME_BYTES as u64;
-        Ok(if self.load(keep..end)? { self.seed.frame(self.bytes(at..end), at as u32) } else { None })
+        if self.load(keep..end) { self.seed.frame(self.bytes(at..end), at as u32) } else { None }
     }
 
     /// Verifies the record at `at`, and keeps everything from `keep` on loaded.
-    pub(super) fn record(&mut self, keep: u64, at: u64) -> Result<Found> {
-        let Some(frame) = self.frame(keep, at)? else { return Ok(Found::Nothing) };
+    pub(super) fn record(&mut self, keep: u64, at: u64) -> Found {
+        let Some(frame) = self.frame(keep, at) else { return Found::Nothing };
         let end = at + frame.length();
-        let is_whole = self.load(keep..end)? && frame.verifies(self.bytes(at..end));
-        Ok(if is_whole { Found::Record(frame) } else { Found::BadPayload(frame) })
+        let is_whole = self.load(keep..end) && frame.verifies(self.bytes(at..end));
+        if is_whole { Found::Record(frame) } else { Found::BadPayload(frame) }
     }
 
     /// The first frame that starts in `range`.
-    fn next_frame(&mut self, range: Range<u64>) -> Result<Option<(u64, Frame)>> {
+    fn next_frame(&mut self, range: Range<u64>) -> Option<(u64, Frame)> {
         let mut at = range.start.next_multiple_of(ALIGNMENT as u64);
-        while at < range.end && self.load(at..at + FRAME_BYTES as u64)? {
+        while at < range.end && self.load(at..at + FRAME_BYTES as u64) {
             let end = self.held.end.min(range.end + FRAME_BYTES as u64 - 1);
             if let Some(found) = self.seed.find(self.bytes(at..end), at as u32) {
                 let at = at + found as u64;
-                return Ok(Some((at, Frame::trusted(self.bytes(at..end)))));
+                return Some((at, Frame::trusted(self.bytes(at..end))));
             }
             at = (end + 1 - FRAME_BYTES as u64).next_multiple_of(ALIGNMENT as u64);
         }
-        Ok(None)
+        None
     }
 
     /// The first good record that starts in `range`.
-    pub(super) fn next_record(&mut self, mut range: Range<u64>) -> Result<Option<u64>> {
-        while let Some((at, frame)) = self.next_frame(range.clone())? {
-            if let Found::Record(_) = self.record(at, at)? {
-                return Ok(Some(at));
+    pub(super) fn next_record(&mut self, mut range: Range<u64>) -> Option<u64> {
+        while let Some((at, frame)) = self.next_frame(range.clone()) {
+            if let Found::Record(_) = self.record(at, at) {
+                return Some(at);
             }
             range.start = at + frame.length();
         }
-        Ok(None)
+        None
     }
 
     /// Goes through every frame that starts in `range`.
-    pub(super) fn look_beyond(&mut self, mut range: Range<u64>) -> Result<Beyond> {
+    pub(super) fn look_beyond(&mut self, mut range: Range<u64>) -> Beyond {
         let mut beyond = Beyond::default();
-        while let Some((at, frame)) = self.next_frame(range.clone())? {
-            if frame.is_marker() && matches!(self.record(at, at)?, Found::Record(_)) {
+        while let Some((at, frame)) = self.next_frame(range.clone()) {
+            if frame.is_marker() && matches!(self.record(at, at), Found::Record(_)) {
                 beyond.synced = beyond.synced.max(self.marked(at));
             }
             range.start = at + frame.length();
             beyond.last_end = range.start.min(self.limit);
         }
-        Ok(beyond)
+        // Blocks that cannot be read may hold synced data, so they must not pass for the end.
+        if self.unreadable.start < range.end {
+            beyond.synced = beyond.synced.max(self.unreadable.end);
+        }
+        beyond
     }
 
     /// The offset that the marker just verified at `at` calls synced.

@@ -181,7 +181,7 @@ impl Survey {
             match walk.step()? {
                 Step::Records(_) => lost = None,
                 Step::Damage(damage) => lost = lost.or(Some(damage)),
-                Step::End => return walk.end(lost),
+                Step::End => return Ok(walk.end(lost)),
             }
         }
     }

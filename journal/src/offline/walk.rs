@@ -7,6 +7,7 @@
 //! | in a segment that has a successor | damage |
 //! | before the offset in `journal.meta`, or the one that the caller knows | damage |
 //! | before the offset that a later marker calls synced | damage |
+//! | before a block that the disk cannot read | damage |
 //! | anywhere else | the journal ends before the broken group |
 
 use cairn_disk::Access;
@@ -62,8 +63,7 @@ impl<'a> Walk<'a> {
         let size = file.size().context("measure", &info.file)?;
         let limit = info.data_end.map_or(size, |end| size.min(end.into()));
         let seed = Seed::new(survey.store_id(), info.number);
-        // In the newest segment, a block that stood as zeros could hide synced data and pass for the end.
-        let cursor = Cursor::new(file, info.file.clone(), seed, limit, !is_newest, buffer);
+        let cursor = Cursor::new(file, info.file.clone(), seed, limit, buffer);
         let synced = match info.data_end {
             _ if is_newest => survey.known_synced(info.number).into(),
             Some(end) => end.into(),
@@ -80,7 +80,7 @@ impl<'a> Walk<'a> {
                 break;
             }
             let mut run = Run { start, end: start, has_start: false, has_end: false };
-            while let Found::Record(frame) = self.cursor.record(start, run.end)? {
+            while let Found::Record(frame) = self.cursor.record(start, run.end) {
                 if run.end == start {
                     run.has_start = frame.starts_group();
                 } else if frame.starts_group() {
@@ -119,7 +119,7 @@ impl<'a> Walk<'a> {
 
     /// Either ends the walk, or raises `synced` above the break so that the next try reports it.
     fn judge_break(&mut self, broken: u64) -> Result<()> {
-        let beyond = self.look_beyond(broken)?;
+        let beyond = self.look_beyond(broken);
         if beyond.synced > self.at {
             self.synced = beyond.synced;
             // A live writer may have filled the break since it was read.
@@ -132,27 +132,27 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    fn look_beyond(&mut self, broken: u64) -> Result<Beyond> {
+    fn look_beyond(&mut self, broken: u64) -> Beyond {
         let mut last = self.survey.beyond.lock();
         if let Some((_, beyond)) = last.filter(|&(from, _)| from == broken) {
-            return Ok(beyond);
+            return beyond;
         }
         // Records beyond the reach show that journal.meta is older than the segment.
         let reach = self.survey.meta_of(self.info.number).map(|meta| u64::from(meta.reach));
         let reach = reach.filter(|&reach| reach >= broken).unwrap_or(self.cursor.limit);
-        let beyond = self.cursor.look_beyond(broken..reach)?;
+        let beyond = self.cursor.look_beyond(broken..reach);
         *last = Some((broken, beyond));
-        Ok(beyond)
+        beyond
     }
 
     fn pass_damage(&mut self) -> Result<Damage> {
         self.ensure_not_reused()?;
         let (start, limit) = (self.at, self.cursor.limit);
-        let from = match self.cursor.record(start, start)? {
+        let from = match self.cursor.record(start, start) {
             Found::BadPayload(frame) => start + frame.length(),
             _ => start + 1,
         };
-        let next = self.cursor.next_record(from..self.synced.min(limit))?;
+        let next = self.cursor.next_record(from..self.synced.min(limit));
         let end = next.unwrap_or(if self.synced == u64::MAX { limit } else { self.synced }).max(start);
         self.at = end;
         self.is_over = next.is_none() && !self.is_newest;
@@ -177,25 +177,25 @@ impl<'a> Walk<'a> {
     }
 
     /// Describes the end of the newest segment, once the walk has reached it.
-    pub(super) fn end(mut self, mut lost: Option<Damage>) -> Result<End> {
+    pub(super) fn end(mut self, mut lost: Option<Damage>) -> End {
         let (at, limit) = (self.at, self.cursor.limit);
         if at > limit && lost.is_none() {
             lost = Some(self.survey.dir.damage(self.info.number, limit, at - limit, DamageKind::Truncated));
         }
         // Every write ends with a frame of zeros, so anything else here is what a later write left.
         let garbage = at..(at + GARBAGE_BYTES).min(limit);
-        if self.torn_end == at && !garbage.is_empty() && self.cursor.load(garbage.clone())? {
+        if self.torn_end == at && !garbage.is_empty() && self.cursor.load(garbage.clone()) {
             let bytes = self.cursor.bytes(garbage);
             if bytes.iter().take(FRAME_BYTES).any(|&byte| byte != 0) {
                 self.torn_end += bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last as u64 + 1);
             }
         }
         let offset = u32::try_from(at.next_multiple_of(ALIGNMENT as u64)).unwrap_or(u32::MAX);
-        Ok(End {
+        End {
             position: Position { segment: self.info.number, offset },
             torn_bytes: self.torn_end.saturating_sub(offset.into()),
             lost,
             synced: self.synced.min(at) as u32,
-        })
+        }
     }
 }

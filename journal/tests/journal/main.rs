@@ -1,0 +1,10 @@
+//! The journal through its public interface.
+
+mod append;
+mod crashes;
+mod fixture;
+mod hostile;
+mod real_disk;
+mod recovery;
+mod retire;
+mod space;
