@@ -19,10 +19,19 @@ pub enum Event {
     Exhausted(ConsumerKey),
     /// The broker has ended this consumer.
     ConsumerClosed(ConsumerKey),
-    /// The link takes requests again after [`Flow::Paused`](crate::Flow::Paused).
+    /// The link takes requests again after [`Flow::Paused`].
     Resume,
     /// The broker has ended this connection. Nothing follows.
     Closed(Refusal),
+}
+
+/// Whether a link takes further requests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    /// It does.
+    Open,
+    /// Too many of its requests are waiting. Submit no more until [`Event::Resume`].
+    Paused,
 }
 
 /// The result of a request.

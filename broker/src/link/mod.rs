@@ -3,8 +3,8 @@
 mod event;
 mod request;
 
-pub use event::{Delivery, Event, Refusal, RefusalKind, Reply};
+pub use event::{Delivery, Event, Flow, Refusal, RefusalKind, Reply};
 pub use request::{
-    Ack, AckKind, Command, ConnectionSpec, ConsumerKey, ConsumerSpec, Delivered, Request, Seen, TransactionId,
-    Wait, Xid,
+    Ack, AckKind, Command, ConnectionSpec, ConsumerKey, ConsumerSpec, Delivered, Request, Seen,
+    TransactionId, Wait, Xid,
 };

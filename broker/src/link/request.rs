@@ -1,5 +1,6 @@
 //! Requests of a connection, which the broker carries out in order.
 
+use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -89,6 +90,11 @@ impl ConnectionSpec {
     /// A connection with no client ID.
     pub fn new(id: impl Into<Text>, address: impl Into<Text>) -> Self {
         Self { id: id.into(), client_id: None, resends: false, steals_link: false, address: address.into() }
+    }
+
+    /// Tells this client's messages from those of others.
+    pub(crate) fn identity(&self) -> &Text {
+        self.client_id.as_ref().unwrap_or(&self.id)
     }
 }
 
@@ -226,6 +232,15 @@ pub enum TransactionId {
     Local(i64),
     /// A branch of a distributed transaction.
     Xa(Arc<Xid>),
+}
+
+impl fmt::Display for TransactionId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Local(number) => write!(out, "transaction {number}"),
+            Self::Xa(xid) => write!(out, "XA transaction {}:{:x}:{:x}", xid.format, xid.global, xid.branch),
+        }
+    }
 }
 
 /// The name that a transaction manager gives a branch.

@@ -75,6 +75,13 @@ impl Destination {
         matches!(self.kind, DestinationKind::Queue | DestinationKind::TempQueue)
     }
 
+    /// The members of a comma-separated list, or else itself.
+    pub(crate) fn members(&self) -> impl Iterator<Item = Self> {
+        let is_list = self.name.contains(',');
+        let listed = self.name.split(',').map(str::trim).filter(move |name| is_list && !name.is_empty());
+        listed.map(|name| Self::parse(name, self.kind)).chain((!is_list).then(|| self.clone()))
+    }
+
     /// Whether it ends with the connection that made it.
     pub fn is_temporary(&self) -> bool {
         matches!(self.kind, DestinationKind::TempQueue | DestinationKind::TempTopic)

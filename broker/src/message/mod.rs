@@ -161,6 +161,10 @@ impl Message {
         }
     }
 
+    pub(crate) fn has_expired(&self, now: Millis) -> bool {
+        self.expiration != 0 && self.expiration < now
+    }
+
     /// The bytes that it counts for against limits: never less than it takes in memory or in a store.
     pub fn size(&self) -> usize {
         const FIXED_BYTES: usize = 384;

@@ -134,12 +134,21 @@ pub enum Change {
     },
 }
 
+const FIXED: usize = 64;
+const PER_SLOT: usize = 24;
+
 impl Change {
+    /// The [`cost`](Self::cost) of a change that carries no text.
+    pub(crate) const SMALL_COST: u64 = FIXED as u64;
+
+    /// The [`cost`](Self::cost) of adding a message to this many lanes.
+    pub(crate) fn cost_of_message(message: &Message, slots: usize) -> u64 {
+        (message.size() + PER_SLOT * slots) as u64
+    }
+
     /// The bytes that it counts for against a [`Store::claim`](super::Store::claim): never less than it
     /// takes in a journal, with its share of the framing.
     pub fn cost(&self) -> u64 {
-        const FIXED: usize = 64;
-        const PER_SLOT: usize = 24;
         // The catalog's changes are written twice.
         let bytes = match self {
             Self::OpenStream { key, .. } => 2 * (FIXED + key.text_bytes()),
@@ -147,7 +156,7 @@ impl Change {
                 2 * (FIXED + name.as_ref().map_or(0, |name| name.client_id.len() + name.name.len()))
             }
             Self::CloseStream(_) | Self::Unsubscribe(_) => 2 * FIXED,
-            Self::Add { message, slots, .. } => message.size() + PER_SLOT * slots.len(),
+            Self::Add { message, slots, .. } => return Self::cost_of_message(message, slots.len()),
             Self::Hold { message, .. } => message.size(),
             Self::Place { slots, .. } => FIXED + PER_SLOT * slots.len(),
             Self::Put { key, value } => FIXED + key.len() + value.len(),

@@ -1,0 +1,214 @@
+//! Runs a connection's requests in order, and holds those for which there is no room.
+//!
+//! Invariant: a request passes a held one only if that waits for something full, and the two have nothing
+//! to do with each other. So a full queue slows its own producers, and consumers can always make room.
+
+use std::mem;
+use std::sync::Arc;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::pipeline::{Effect, Shortage};
+use super::state::{Hindrance, LinkId};
+use super::{Core, limits};
+use crate::link::{Command, Event, Flow, Refusal, RefusalKind, Reply, Request};
+
+/// Why a request did not run. It has changed nothing that running it again would repeat.
+pub(super) enum Stop {
+    Refused(Refusal),
+    Short(Shortage),
+}
+
+impl From<Refusal> for Stop {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl From<Shortage> for Stop {
+    fn from(shortage: Shortage) -> Self {
+        Self::Short(shortage)
+    }
+}
+
+impl Core {
+    pub(crate) fn submit(&mut self, link: LinkId, requests: impl Iterator<Item = Request>) -> Flow {
+        let was_waiting = !self.connections[link].held.is_empty();
+        for mut request in requests {
+            if let Command::Send { message, .. } = &mut request.command {
+                Arc::make_mut(message).arrival = self.now;
+            }
+            self.accept(link, request);
+        }
+        let connection = &mut self.connections[link];
+        if !was_waiting && !connection.held.is_empty() {
+            self.waiting.push_back(link);
+        }
+        connection.paused |= connection.inbox_bytes >= limits::INBOX_BYTES;
+        if connection.paused { Flow::Paused } else { Flow::Open }
+    }
+
+    fn accept(&mut self, link: LinkId, request: Request) {
+        let connection = &self.connections[link];
+        if !connection.held.is_empty() {
+            let is_barrier = matches!(request.command, Command::Disconnect(_) | Command::Flush);
+            if connection.stalled || is_barrier {
+                return self.hold(link, request, true);
+            }
+            if hindrances(&request.command).iter().any(|it| connection.hindrances.contains(it)) {
+                return self.hold(link, request, false);
+            }
+        }
+        let filled = self.pipeline.changes_so_far();
+        let outcome = match self.execute(link, &request.command) {
+            Ok(reply) => Ok(reply),
+            Err(Stop::Refused(refusal)) => Err(refusal),
+            Err(Stop::Short(Shortage::Busy)) => return self.hold(link, request, true),
+            Err(Stop::Short(Shortage::Full(reason))) if self.connections[link].abandoned => {
+                tracing::warn!("dropped an unconfirmed request of a connection that is gone: {reason}");
+                return;
+            }
+            Err(Stop::Short(Shortage::Full(_))) => return self.hold(link, request, false),
+        };
+        if self.pipeline.changes_so_far() != filled {
+            self.connections[link].last_batch = self.pipeline.filling();
+        }
+        match (request.token, outcome) {
+            (Some(token), outcome) => self.answer(link, token, outcome),
+            (None, Err(refusal)) => self.emit(link, Event::Failed(refusal)),
+            (None, Ok(_)) => {}
+        }
+    }
+
+    fn execute(&mut self, link: LinkId, command: &Command) -> Result<Reply, Stop> {
+        let connection = &self.connections[link];
+        let is_out_of_turn = match command {
+            Command::Disconnect(_) | Command::Flush => false,
+            Command::Connect(_) => connection.ended,
+            _ => connection.spec.is_none(),
+        };
+        if is_out_of_turn {
+            let state = if connection.ended { "has been closed" } else { "has not introduced itself" };
+            return Err(Refusal::new(RefusalKind::IllegalState, format!("the connection {state}")).into());
+        }
+        match command {
+            Command::Connect(spec) => self.connect(link, spec)?,
+            Command::Disconnect(seen) => self.disconnect(link, *seen),
+            Command::Flush | Command::RemoveProducer(_) | Command::AddProducer { destination: None, .. } => {}
+            Command::AddProducer { destination: Some(destination), .. } => {
+                self.check_sendable(destination)?
+            }
+            Command::Send { message, transaction: None } => self.send(link, message)?,
+            Command::Send { message, transaction: Some(id) } => {
+                self.send_in_transaction(link, id, message)?
+            }
+            Command::AddConsumer(key, spec) => self.add_consumer(link, *key, spec)?,
+            Command::RemoveConsumer(key, seen) => self.remove_consumer(link, *key, *seen),
+            Command::SetPrefetch(key, prefetch) => self.set_prefetch(link, *key, *prefetch),
+            Command::Pull(key, wait) => self.pull(link, *key, *wait),
+            Command::Ack(ack) => self.ack(link, ack)?,
+            Command::Unsubscribe(name) => self.unsubscribe(name)?,
+            Command::Begin(id) => self.begin(link, id)?,
+            Command::Commit(id) => self.commit(link, id)?,
+            Command::Rollback(id) => self.rollback(link, id),
+            Command::AddDestination(destination) => self.add_destination(destination)?,
+            Command::RemoveDestination(destination) => self.remove_destination(destination)?,
+        }
+        Ok(Reply::Ok)
+    }
+
+    fn hold(&mut self, link: LinkId, request: Request, stall: bool) {
+        let connection = &mut self.connections[link];
+        connection.stalled |= stall;
+        if !connection.stalled {
+            connection.hindrances.extend(hindrances(&request.command));
+        }
+        connection.inbox_bytes += size(&request);
+        connection.held.push_back(request);
+    }
+
+    /// Gives each connection that has held requests a turn.
+    pub(super) fn retry_held(&mut self) {
+        for link in mem::take(&mut self.waiting) {
+            let Some(connection) = self.connections.get_mut(&link) else { continue };
+            let mut held = mem::take(&mut connection.held);
+            connection.hindrances.clear();
+            connection.stalled = false;
+            while !self.connections[link].stalled
+                && let Some(request) = held.pop_front()
+            {
+                self.connections[link].inbox_bytes -= size(&request);
+                self.accept(link, request);
+            }
+            let connection = &mut self.connections[link];
+            while let Some(request) = connection.held.pop_back() {
+                held.push_front(request);
+            }
+            if !held.is_empty() {
+                connection.held = held;
+                self.waiting.push_back(link);
+            } else if connection.abandoned {
+                self.connections.remove(&link);
+                continue;
+            }
+            self.resume_if_drained(link);
+        }
+        // Whoever was served first goes last next time.
+        self.waiting.rotate_left(self.waiting.len().min(1));
+    }
+
+    /// Answers once everything that the connection has changed is durable.
+    fn answer(&mut self, link: LinkId, token: u64, outcome: Result<Reply, Refusal>) {
+        let connection = &mut self.connections[link];
+        if self.pipeline.is_durable(connection.last_batch) {
+            return self.emit(link, Event::Done(token, outcome));
+        }
+        connection.inbox_bytes += limits::REQUEST_BYTES;
+        self.pipeline.after(connection.last_batch, Effect::Answer(link, token, outcome));
+    }
+
+    pub(super) fn answer_now(&mut self, link: LinkId, token: u64, outcome: Result<Reply, Refusal>) {
+        let Some(connection) = self.connections.get_mut(&link) else { return };
+        connection.inbox_bytes -= limits::REQUEST_BYTES;
+        self.emit(link, Event::Done(token, outcome));
+        self.resume_if_drained(link);
+    }
+
+    fn resume_if_drained(&mut self, link: LinkId) {
+        let connection = &mut self.connections[link];
+        if connection.paused && connection.inbox_bytes < limits::INBOX_BYTES / 2 {
+            connection.paused = false;
+            self.emit(link, Event::Resume);
+        }
+    }
+}
+
+fn size(request: &Request) -> usize {
+    match &request.command {
+        Command::Send { message, .. } => message.size(),
+        Command::AddConsumer(_, spec) => {
+            let texts = [&spec.selector, &spec.subscription_name].into_iter().flatten();
+            limits::REQUEST_BYTES + spec.destination.name().len() + texts.map(|it| it.len()).sum::<usize>()
+        }
+        _ => limits::REQUEST_BYTES,
+    }
+}
+
+fn hindrances(command: &Command) -> SmallVec<[Hindrance; 3]> {
+    match command {
+        Command::Send { message, transaction } => {
+            let mut all = smallvec![
+                Hindrance::Producer(message.id.producer.clone()),
+                Hindrance::Destination(message.destination.clone()),
+            ];
+            Extend::extend(&mut all, transaction.clone().map(Hindrance::Transaction));
+            all
+        }
+        Command::RemoveProducer(id) => smallvec![Hindrance::Producer(id.clone())],
+        Command::RemoveDestination(destination) => smallvec![Hindrance::Destination(destination.clone())],
+        Command::Begin(id) | Command::Commit(id) | Command::Rollback(id) => {
+            smallvec![Hindrance::Transaction(id.clone())]
+        }
+        _ => SmallVec::new(),
+    }
+}

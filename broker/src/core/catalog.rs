@@ -1,0 +1,173 @@
+//! Streams and subscriptions: making them, finding them by name, and ending them.
+
+use foldhash::HashMap;
+
+use super::state::{Stream, Subscription};
+use super::{Core, limits, next};
+use crate::link::{Refusal, RefusalKind};
+use crate::message::Destination;
+use crate::store::{Change, DurableName, NumberSet, StreamId, StreamKey, SubscriptionId};
+
+#[derive(Default)]
+pub(super) struct Names {
+    /// The streams that collect what is sent to a destination. A queue has one.
+    routes: HashMap<Destination, Vec<StreamId>>,
+    /// The streams that durable subscriptions share.
+    shared: HashMap<StreamKey, StreamId>,
+    pub(super) durables: HashMap<DurableName, SubscriptionId>,
+}
+
+impl Names {
+    pub(super) fn streams_of(&self, destination: &Destination) -> &[StreamId] {
+        self.routes.get(destination).map_or(&[], Vec::as_slice)
+    }
+}
+
+impl Core {
+    /// Refuses a name that cannot be a single queue's or topic's.
+    pub(super) fn check_plain(&self, destination: &Destination) -> Result<(), Refusal> {
+        let name = destination.name();
+        limits::check_name(name, "a destination's name", RefusalKind::InvalidDestination)?;
+        let is_plain = !name.contains(',') && name.split('.').all(|part| part != "*" && part != ">");
+        if is_plain && !destination.is_temporary() {
+            return Ok(());
+        }
+        let reason =
+            format!("{destination}: wildcard, composite and temporary destinations are not supported");
+        Err(Refusal::new(RefusalKind::Unsupported, reason))
+    }
+
+    pub(super) fn add_destination(&mut self, destination: &Destination) -> Result<(), Refusal> {
+        self.check_plain(destination)?;
+        if destination.is_queue() {
+            self.queue(destination)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn remove_destination(&mut self, destination: &Destination) -> Result<(), Refusal> {
+        let streams = self.names.streams_of(destination).to_vec();
+        if streams.iter().any(|&stream| !self.streams[stream].active.is_empty()) {
+            let reason = format!("{destination} still has a consumer; close that first");
+            return Err(Refusal::new(RefusalKind::IllegalState, reason));
+        }
+        streams.into_iter().for_each(|stream| self.close_stream(stream));
+        Ok(())
+    }
+
+    /// The subscription that is this queue, which is made if there is none.
+    pub(super) fn queue(&mut self, destination: &Destination) -> Result<SubscriptionId, Refusal> {
+        let existing = self.names.streams_of(destination).first();
+        match existing.and_then(|&stream| self.streams[stream].subscriptions.first()) {
+            Some(&subscription) => Ok(subscription),
+            None => self.subscribe(StreamKey::new(destination.clone()), None, true),
+        }
+    }
+
+    /// Starts a subscription after the newest message, on a shared stream if it is a durable one.
+    pub(super) fn subscribe(
+        &mut self,
+        key: StreamKey,
+        name: Option<DurableName>,
+        stored: bool,
+    ) -> Result<SubscriptionId, Refusal> {
+        limits::check(self.subscriptions.len(), limits::SUBSCRIPTIONS, "subscriptions")?;
+        if stored && let Some(reason) = self.pipeline.fullness() {
+            return Err(Refusal::new(
+                RefusalKind::NoSpace,
+                format!("cannot set up {}: {reason}", key.destination),
+            ));
+        }
+        let mut commit = Vec::new();
+        let stream = match self.names.shared.get(&key).filter(|_| name.is_some()) {
+            Some(&stream) => stream,
+            None => {
+                limits::check(self.streams.len(), limits::STREAMS, "queues and distinct subscriptions")?;
+                let stream = StreamId(next(&mut self.ids.stream));
+                commit.push(Change::OpenStream { stream, key: key.clone() });
+                self.insert_stream(stream, Stream::new(key, stored));
+                stream
+            }
+        };
+        let id = SubscriptionId(next(&mut self.ids.subscription));
+        if stored {
+            commit.push(Change::Subscribe { subscription: id, stream, name: name.clone() });
+            self.pipeline.commit(commit);
+        }
+        let taken = self.streams[stream].lanes.iter().map(|lane| NumberSet::through(lane.assigned)).collect();
+        self.insert_subscription(id, Subscription::new(stream, name, taken));
+        Ok(id)
+    }
+
+    pub(super) fn insert_stream(&mut self, id: StreamId, stream: Stream) {
+        self.names.routes.entry(stream.key.destination.clone()).or_default().push(id);
+        if stream.stored && !stream.key.destination.is_queue() {
+            self.names.shared.insert(stream.key.clone(), id);
+        }
+        self.streams.insert(id, stream);
+    }
+
+    pub(super) fn insert_subscription(&mut self, id: SubscriptionId, subscription: Subscription) {
+        self.streams[subscription.stream].subscriptions.insert(id);
+        self.names.durables.extend(subscription.name.clone().map(|name| (name, id)));
+        self.subscriptions.insert(id, subscription);
+    }
+
+    pub(super) fn unsubscribe(&mut self, name: &DurableName) -> Result<(), Refusal> {
+        let described = format!("the durable subscription {:?} of client {:?}", name.name, name.client_id);
+        let Some(&id) = self.names.durables.get(name) else {
+            return Err(Refusal::new(RefusalKind::InvalidDestination, format!("{described} does not exist")));
+        };
+        if !self.subscriptions[id].readers.is_empty() {
+            let reason = format!("{described} has a consumer; close that first");
+            return Err(Refusal::new(RefusalKind::IllegalState, reason));
+        }
+        self.end_subscription(id);
+        Ok(())
+    }
+
+    /// Ends a subscription that has no consumer, and its stream if it is the last.
+    pub(super) fn end_subscription(&mut self, id: SubscriptionId) {
+        let stream_id = self.subscriptions[id].stream;
+        let stream = &mut self.streams[stream_id];
+        if stream.subscriptions.len() == 1 {
+            return self.close_stream(stream_id);
+        }
+        stream.subscriptions.remove(&id);
+        let subscription = &self.subscriptions[id];
+        for (index, lane) in stream.lanes.iter_mut().enumerate().filter(|(_, lane)| !lane.stored) {
+            let mut number = subscription.next_available(index, lane, 1);
+            while number <= lane.last {
+                lane.release(number, &mut self.memory);
+                number = subscription.next_available(index, lane, number + 1);
+            }
+        }
+        self.forget_subscription(id);
+        self.pipeline.commit(vec![Change::Unsubscribe(id)]);
+    }
+
+    fn forget_subscription(&mut self, id: SubscriptionId) {
+        let Some(subscription) = self.subscriptions.remove(&id) else { return };
+        self.memory -= subscription.loaded_bytes;
+        self.room_changed = true;
+        if let Some(name) = &subscription.name {
+            self.names.durables.remove(name);
+        }
+    }
+
+    fn close_stream(&mut self, id: StreamId) {
+        let Some(stream) = self.streams.remove(&id) else { return };
+        self.memory -= stream.lanes.iter().map(|lane| lane.tail_bytes).sum::<u64>();
+        stream.subscriptions.iter().for_each(|&subscription| self.forget_subscription(subscription));
+        if let Some(routes) = self.names.routes.get_mut(&stream.key.destination) {
+            routes.retain(|&other| other != id);
+            if routes.is_empty() {
+                self.names.routes.remove(&stream.key.destination);
+            }
+        }
+        if stream.stored {
+            self.names.shared.remove(&stream.key);
+            self.pipeline.commit(vec![Change::CloseStream(id)]);
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! The broker as a state machine: requests, the store's answers and the time come in; events and work for
+//! the store go out. It does no I/O, so a seeded simulation can drive it.
+//!
+//! Invariant: nothing is confirmed, and no stored message is delivered, before the store has committed it.
+
+mod ack;
+mod admission;
+mod catalog;
+mod connect;
+mod consume;
+mod dead_letter;
+mod dispatch;
+mod limits;
+mod load;
+mod pipeline;
+mod publish;
+mod resend;
+mod restore;
+mod state;
+#[cfg(test)]
+mod tests;
+mod transaction;
+
+use std::collections::{BTreeSet, VecDeque};
+
+pub(crate) use pipeline::Write;
+pub(crate) use state::LinkId;
+
+use crate::config::BrokerConfig;
+use crate::link::Event;
+use crate::message::Millis;
+use crate::store::{Room, StreamId, SubscriptionId};
+use catalog::Names;
+use connect::Clients;
+use load::Read;
+use pipeline::{Effect, Pipeline};
+use resend::Resends;
+use state::{Connection, Consumer, ConsumerId, InFlight, Stream, Subscription, Table};
+
+/// The last id of each kind that was given.
+#[derive(Default)]
+struct Ids {
+    message: u64,
+    stream: u64,
+    subscription: u64,
+    consumer: u64,
+    link: u64,
+    tag: u64,
+}
+
+fn next(id: &mut u64) -> u64 {
+    *id += 1;
+    *id
+}
+
+#[derive(Default)]
+pub(crate) struct Core {
+    config: BrokerConfig,
+    now: Millis,
+    stopping: bool,
+    ids: Ids,
+
+    connections: Table<LinkId, Connection>,
+    consumers: Table<ConsumerId, Consumer>,
+    streams: Table<StreamId, Stream>,
+    subscriptions: Table<SubscriptionId, Subscription>,
+    clients: Clients,
+    names: Names,
+    resends: Resends,
+
+    pipeline: Pipeline,
+    reads: VecDeque<Read>,
+    /// The bytes of messages in tails, loaded pages and open transactions.
+    memory: u64,
+
+    /// Subscriptions that may have something to deliver.
+    dirty: VecDeque<SubscriptionId>,
+    /// Streams whose tails may be too long.
+    grown: BTreeSet<StreamId>,
+    /// Subscriptions that have condemned messages.
+    burying: BTreeSet<SubscriptionId>,
+    /// Pulls by the time at which they give up.
+    pulls: BTreeSet<(Millis, ConsumerId)>,
+    /// Connections that have held requests, in the order of their turn.
+    waiting: VecDeque<LinkId>,
+    /// Something has changed that a held request may be waiting for.
+    room_changed: bool,
+    /// Connections whose outbox is no longer empty.
+    woken: Vec<LinkId>,
+    /// Always empty: it saves each acknowledgement an allocation.
+    acked: Vec<InFlight>,
+}
+
+impl Core {
+    pub(crate) fn set_time(&mut self, now: Millis) {
+        self.now = now;
+    }
+
+    /// Does all that follows from the calls since the last one. Call it after any of them.
+    pub(crate) fn settle(&mut self) {
+        loop {
+            while let Some(subscription) = self.dirty.pop_front() {
+                self.dispatch(subscription);
+            }
+            self.trim_tails();
+            self.bury();
+            if std::mem::take(&mut self.room_changed) {
+                self.retry_held();
+            }
+            if self.dirty.is_empty() && !self.room_changed {
+                return self.end_pulls();
+            }
+        }
+    }
+
+    /// When [`Self::settle`] or [`Self::next_write`] next has something to do.
+    pub(crate) fn due(&self) -> Option<Millis> {
+        [self.pipeline.due(self.now), self.next_pull_timeout()].into_iter().flatten().min()
+    }
+
+    /// The next job for the store's writer, whose outcome comes back before this is called again.
+    pub(crate) fn next_write(&mut self) -> Option<Write> {
+        let write = self.pipeline.next_write(self.now, self.stopping)?;
+        self.room_changed |= matches!(write, Write::Commit(_));
+        Some(write)
+    }
+
+    /// The last [`Write::Commit`] is durable.
+    pub(crate) fn committed(&mut self) {
+        for effect in self.pipeline.committed() {
+            match effect {
+                Effect::Publish(publication) => self.publish_committed(publication),
+                Effect::Answer(link, token, outcome) => self.answer_now(link, token, outcome),
+            }
+        }
+    }
+
+    /// The store's answer to the last [`Write::Claim`].
+    pub(crate) fn claimed(&mut self, room: Room) {
+        match (&room, self.pipeline.fullness()) {
+            (Room::Full(reason), None) => tracing::warn!("no room for further messages: {reason}"),
+            (Room::Granted(_), Some(_)) => tracing::info!("there is room for messages again"),
+            _ => {}
+        }
+        self.pipeline.claimed(room, self.now);
+        self.room_changed = true;
+    }
+
+    /// Whether it has stopped and the store has everything.
+    pub(crate) fn is_finished(&self) -> bool {
+        self.stopping && !self.pipeline.has_changes()
+    }
+
+    /// The links that have had no events and now have some.
+    pub(crate) fn take_woken(&mut self) -> impl Iterator<Item = LinkId> {
+        self.woken.drain(..)
+    }
+
+    fn emit(&mut self, link: LinkId, event: Event) {
+        let Some(connection) = self.connections.get_mut(&link).filter(|it| !it.abandoned) else { return };
+        if connection.outbox.is_empty() {
+            self.woken.push(link);
+        }
+        connection.outbox.push(event);
+    }
+
+    fn mark_dirty(&mut self, id: SubscriptionId) {
+        if let Some(subscription) = self.subscriptions.get_mut(&id)
+            && !std::mem::replace(&mut subscription.dirty, true)
+        {
+            self.dirty.push_back(id);
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! One client's connection.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use super::ConsumerId;
+use crate::core::limits;
+use crate::core::transaction::Transaction;
+use crate::link::{ConnectionSpec, ConsumerKey, Event, Request, TransactionId};
+use crate::message::{Destination, EndpointId};
+
+/// Names a link for as long as the process runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct LinkId(pub(in crate::core) u64);
+
+/// Something that a held request has in common with later ones, which therefore wait behind it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(in crate::core) enum Hindrance {
+    Producer(Arc<EndpointId>),
+    Destination(Destination),
+    Transaction(TransactionId),
+}
+
+#[derive(Default)]
+pub(in crate::core) struct Connection {
+    /// Set between `Connect` and the end.
+    pub(in crate::core) spec: Option<Arc<ConnectionSpec>>,
+    /// It has disconnected or been closed, and may do nothing more.
+    pub(in crate::core) ended: bool,
+    /// Its link is gone, and it stays only until its held requests have run.
+    pub(in crate::core) abandoned: bool,
+    pub(in crate::core) consumers: BTreeMap<ConsumerKey, ConsumerId>,
+    pub(in crate::core) transactions: BTreeMap<TransactionId, Transaction>,
+
+    pub(in crate::core) outbox: Vec<Event>,
+    pub(in crate::core) outbox_bytes: usize,
+    /// Consumers that were passed over because the outbox was full, oldest first.
+    pub(in crate::core) starved: Vec<ConsumerId>,
+
+    /// Requests that could not run yet, in order.
+    pub(in crate::core) held: VecDeque<Request>,
+    pub(in crate::core) hindrances: foldhash::HashSet<Hindrance>,
+    /// Every further request waits behind the held ones.
+    pub(in crate::core) stalled: bool,
+    /// The size of its held requests and of its answers that wait for the disk.
+    pub(in crate::core) inbox_bytes: usize,
+    pub(in crate::core) paused: bool,
+
+    /// The last batch with a change of this connection's, which its answers wait for.
+    pub(in crate::core) last_batch: u64,
+    /// The last batch with a message of this connection's, which its later messages must not pass.
+    pub(in crate::core) last_send_batch: u64,
+}
+
+impl Connection {
+    pub(in crate::core) fn is_congested(&self) -> bool {
+        self.outbox_bytes >= limits::OUTBOX_BYTES
+    }
+}

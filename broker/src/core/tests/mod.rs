@@ -1,0 +1,8 @@
+//! The core on a memory store and a clock that tests move by hand.
+
+mod connections;
+mod queues;
+mod rig;
+mod room;
+mod topics;
+mod transactions;

@@ -1,0 +1,70 @@
+use super::rig::*;
+use crate::*;
+
+#[test]
+fn full_store_holds_sends_in_order_while_the_same_connection_consumes() {
+    let mut rig = Rig::new();
+    rig.send(&orders(), &["stored"]);
+    rig.full = true;
+    let link = rig.connect();
+    for token in 1..=2 {
+        let message = rig.message(&orders(), &format!("held {token}"));
+        rig.submit(link, Some(token), send(message));
+    }
+    assert_eq!(rig.answers(link), []);
+    let tap = rig.try_tap(link, &orders(), |_| {}).unwrap();
+    assert_eq!(rig.drain(tap), ["stored"]);
+
+    rig.full = false;
+    rig.wait(1_000);
+    assert_eq!(rig.answers(link), [(1, Ok(Reply::Ok)), (2, Ok(Reply::Ok))]);
+    assert_eq!(rig.bodies(tap), ["held 1", "held 2"]);
+}
+
+#[test]
+fn producer_that_does_not_wait_is_paused_and_resumed() {
+    let mut rig = Rig::new();
+    rig.send(&orders(), &["stored"]);
+    rig.full = true;
+    let link = rig.connect();
+    let mut sent = 0;
+    while {
+        sent += 1;
+        let message = rig.message(&orders(), &" ".repeat(10_000));
+        rig.submit(link, None, send(message)) == Flow::Open
+    } {
+        assert!(sent < 200, "the link was never paused");
+    }
+    rig.full = false;
+    rig.wait(1_000);
+    assert_eq!(rig.take_events(link, |event| matches!(event, Event::Resume)).len(), 1);
+    assert_eq!(rig.empty(&orders()).len(), sent + 1);
+}
+
+#[test]
+fn sends_that_wait_only_for_the_writer_outlive_their_link() {
+    let mut rig = Rig::new();
+    let link = rig.connect();
+    rig.frozen = true;
+    for body in numbers(1..=3) {
+        let message = rig.message(&orders(), &body);
+        rig.submit(link, None, send(message));
+    }
+    rig.drop_link(link);
+    rig.frozen = false;
+    rig.run();
+    assert_eq!(rig.empty(&orders()), numbers(1..=3));
+    assert!(rig.core.connections.is_empty());
+}
+
+#[test]
+fn stuck_socket_costs_bounded_memory_and_slows_no_other_subscriber() {
+    let mut rig = Rig::new();
+    let (stuck, healthy) = (rig.durable("stuck", &news()), rig.durable("healthy", &news()));
+    rig.stall(stuck.0);
+    let bodies: Vec<_> =
+        numbers(1..=200).iter().map(|number| number.clone() + &" ".repeat(100_000)).collect();
+    rig.send(&news(), &bodies);
+    assert_eq!(rig.drain(healthy), numbers(1..=200));
+    assert!(rig.core.memory + (rig.core.connections[stuck.0].outbox_bytes as u64) < 5 << 20);
+}

@@ -1,0 +1,113 @@
+//! Runs the core: under one lock for its links, with three threads that wait for the store in its place.
+//!
+//! A send crosses threads twice: to the writer, and back to its connection.
+
+mod link;
+mod shared;
+mod workers;
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+use std::thread::JoinHandle;
+
+use parking_lot::Mutex;
+
+pub use link::Link;
+
+use crate::config::BrokerConfig;
+use crate::core::Core;
+use crate::store::{Store, StoreError};
+use shared::Shared;
+
+/// A running broker. Clones share it, and it stops with the last of them.
+#[derive(Clone)]
+pub struct Broker(Arc<Running>);
+
+struct Running {
+    name: String,
+    shared: Arc<Shared>,
+    /// Each worker has its own handle, so the store is let go when they have ended.
+    store: Mutex<Option<Arc<dyn Store>>>,
+    workers: Mutex<Vec<JoinHandle<()>>>,
+}
+
+impl Broker {
+    /// Starts a broker on what `store` holds.
+    pub fn start(store: Arc<dyn Store>, config: BrokerConfig) -> Result<Self, StoreError> {
+        let name = config.name.clone();
+        let shared = Arc::new(Shared::new(Core::restore(config, &*store, shared::wall_clock())?));
+        let running =
+            Running { name, shared, store: Mutex::new(Some(store.clone())), workers: Mutex::default() };
+        for (name, work) in workers::ALL {
+            let (shared, store) = (running.shared.clone(), store.clone());
+            let worker = std::thread::Builder::new().name(name.to_owned()).spawn(move || {
+                if let Err(error) = work(&shared, &*store) {
+                    shared.fail(error.to_string());
+                }
+            });
+            let cannot_start = |error| StoreError::new(format!("cannot start the thread {name}: {error}"));
+            running.workers.lock().push(worker.map_err(cannot_start)?);
+        }
+        Ok(Self(Arc::new(running)))
+    }
+
+    /// Its configured name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// A new connection to it.
+    pub fn link(&self) -> Link {
+        Link::open(self.0.shared.clone())
+    }
+
+    /// Waits until the store fails, and returns why. By then every link is closed.
+    pub async fn failed(&self) -> String {
+        poll_fn(|context| {
+            let mut state = self.0.shared.lock();
+            if let Some(failure) = &state.failure {
+                return Poll::Ready(failure.clone());
+            }
+            if !state.mourners.iter().any(|waker| waker.will_wake(context.waker())) {
+                state.mourners.push(context.waker().clone());
+            }
+            Poll::Pending
+        })
+        .await
+    }
+
+    /// Closes every link, waits until all that was accepted is durable, and closes the store.
+    pub fn stop(&self) -> Result<(), StoreError> {
+        self.0.stop()
+    }
+}
+
+impl Running {
+    fn stop(&self) -> Result<(), StoreError> {
+        let mut store = self.store.lock();
+        let Some(store) = store.take() else { return Ok(()) };
+        self.shared.stop("the broker is stopping");
+        for worker in self.workers.lock().drain(..) {
+            if worker.join().is_err() {
+                self.shared.fail("one of the broker's threads has panicked".to_owned());
+            }
+        }
+        let failure = self.shared.lock().failure.clone();
+        failure.map_or_else(|| store.close(), |failure| Err(StoreError::new(failure)))
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Err(error) = self.stop() {
+            tracing::error!("the broker did not stop cleanly: {error}");
+        }
+    }
+}
+
+impl std::fmt::Debug for Broker {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_struct("Broker").field("name", &self.0.name).finish_non_exhaustive()
+    }
+}

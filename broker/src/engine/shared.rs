@@ -1,0 +1,101 @@
+//! The lock around the core, and the wake-ups that follow a change to it.
+
+use std::collections::HashMap;
+use std::task::Waker;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use smallvec::SmallVec;
+
+use crate::core::{Core, LinkId};
+use crate::message::Millis;
+
+pub(super) struct Shared {
+    state: Mutex<State>,
+    pub(super) writer: Condvar,
+    pub(super) reader: Condvar,
+    pub(super) janitor: Condvar,
+}
+
+pub(super) struct State {
+    pub(super) core: Core,
+    /// Of the links that wait for events.
+    pub(super) wakers: HashMap<LinkId, Waker, foldhash::fast::FixedState>,
+    /// Until when the writer sleeps, if it does.
+    pub(super) writer_sleeps_until: Option<Millis>,
+    pub(super) stopping: bool,
+    pub(super) failure: Option<String>,
+    /// Of those who wait for a failure.
+    pub(super) mourners: Vec<Waker>,
+}
+
+pub(super) fn wall_clock() -> Millis {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as Millis)
+}
+
+impl Shared {
+    pub(super) fn new(core: Core) -> Self {
+        let state = State {
+            core,
+            wakers: HashMap::default(),
+            writer_sleeps_until: None,
+            stopping: false,
+            failure: None,
+            mourners: Vec::new(),
+        };
+        Self {
+            state: Mutex::new(state),
+            writer: Condvar::new(),
+            reader: Condvar::new(),
+            janitor: Condvar::new(),
+        }
+    }
+
+    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    /// Changes the core, lets it settle, and wakes whoever now has work, after the lock is released.
+    pub(super) fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut guard = self.lock();
+        let state = &mut *guard;
+        state.core.set_time(wall_clock());
+        let result = change(state);
+        state.core.settle();
+        let wakers: SmallVec<[Waker; 8]> =
+            state.core.take_woken().filter_map(|link| state.wakers.remove(&link)).collect();
+        let is_due = |until: &mut Millis| state.core.due().is_some_and(|due| due < *until);
+        let wakes_writer = state.writer_sleeps_until.take_if(is_due).is_some();
+        let wakes_reader = state.core.has_reads();
+        drop(guard);
+        if wakes_writer {
+            self.writer.notify_one();
+        }
+        if wakes_reader {
+            self.reader.notify_one();
+        }
+        wakers.into_iter().for_each(Waker::wake);
+        result
+    }
+
+    pub(super) fn stop(&self, reason: &str) {
+        self.change(|state| {
+            if !std::mem::replace(&mut state.stopping, true) {
+                state.core.stop(reason);
+            }
+        });
+        for worker in [&self.writer, &self.reader, &self.janitor] {
+            worker.notify_one();
+        }
+    }
+
+    pub(super) fn fail(&self, failure: String) {
+        let mourners = {
+            let mut state = self.lock();
+            state.failure.get_or_insert(failure);
+            std::mem::take(&mut state.mourners)
+        };
+        self.stop("the broker is stopping because its store has failed");
+        mourners.into_iter().for_each(Waker::wake);
+    }
+}
