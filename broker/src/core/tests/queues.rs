@@ -165,7 +165,8 @@ fn poison_moves_to_the_dead_letter_queue_with_its_cause() {
         (&letter.message.id, &letter.message.original_destination),
         (&poison.message.id, &Some(orders()))
     );
-    let cause = letter.message.properties.get("dlqDeliveryFailureCause").unwrap();
+    let cause =
+        letter.message.properties.get("dlqDeliveryFailureCause").unwrap().map(|it| it.value().unwrap());
     assert_eq!(cause, Some(Value::String("no such customer".into())));
 }
 
