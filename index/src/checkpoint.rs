@@ -44,9 +44,6 @@ impl Checkpoint {
     }
 
     fn write_pages(&self) -> Result<()> {
-        if self.slot.sequence == 1 {
-            self.file.claim_slots()?;
-        }
         self.file.write_pages(self.nodes.iter().map(|(address, node)| (*address, node.page())))?;
         self.file.write_pages(Chain::pages(&self.catalog_pages, &self.catalog))
     }

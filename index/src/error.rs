@@ -7,7 +7,8 @@ use std::sync::Arc;
 /// The result of a call to the index.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A failure of the index. None of them harms the last checkpoint.
+/// A failure of the index. A failed call leaves the last checkpoint as it was, except that a root write
+/// which fails halfway makes the next open report damage.
 ///
 /// If damage or a failed read interrupts a change to the tree, every later call returns that error.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -292,8 +292,10 @@ impl Index {
     fn apply_buffer(&mut self) -> Result<()> {
         if self.tree.pager.stall().is_some() {
             // Range deletes go first: they may remove the very pages that cannot be written.
-            self.tree.apply(&self.buffer.deleted_spans(), &[])?;
-            self.buffer.clear_deleted_spans();
+            match self.tree.apply(&self.buffer.deleted_spans(), &[]) {
+                Ok(()) => self.buffer.clear_deleted_spans(),
+                Err(_) => self.tree.require_whole()?,
+            }
             self.tree.pager.retry_writes()?;
         }
         if self.buffer.len() > 0 {

@@ -5,7 +5,7 @@
 //!   | root child 14 (page 0: an empty tree) | root level u8 | zero u8 | checksum u32
 //! ```
 //!
-//! Invariant: a slot lies within one sector, so a crash cannot tear it, and a bad one is always damage.
+//! Invariant: a slot lies within one sector, so a crash cannot tear it, and a bad one counts as damage.
 
 use byteorder::{ByteOrder, LittleEndian as Le};
 

@@ -1,4 +1,7 @@
 //! Reads and writes of the index file, with errors that name it.
+//!
+//! Invariant: the file grows without holes. Writing a root slot or reusing a free page then needs no new
+//! space, which is what lets a drained index checkpoint on a full disk.
 
 use std::borrow::Borrow;
 use std::io::{self, ErrorKind};
@@ -7,6 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use cairn_disk::{Access, Disk, File};
+use parking_lot::Mutex;
 
 use crate::format::{Address, Chain, FIRST_PAGE, Page, Problem, SLOT_BYTES, Slot, SlotError};
 use crate::{Error, PAGE_BYTES, Result};
@@ -21,6 +25,8 @@ pub(crate) fn offset_of(page: u32) -> u64 {
 pub(crate) struct PageFile {
     file: Box<dyn File>,
     path: PathBuf,
+    /// How much of the file has space on the disk. Locked while the file grows.
+    claimed_bytes: Mutex<u64>,
     page_reads: AtomicU64,
     page_writes: AtomicU64,
 }
@@ -57,7 +63,8 @@ impl PageFile {
             ErrorKind::NotFound if access != Access::Create => Error::NoCheckpoint { file: path.to_owned() },
             _ => full_or_failure(path, "open", cause),
         })?;
-        Ok(Self { file, path: path.to_owned(), page_reads: 0.into(), page_writes: 0.into() })
+        let claimed_bytes = Mutex::new(file.size().map_err(|cause| failure(path, "measure", cause))?);
+        Ok(Self { file, path: path.to_owned(), claimed_bytes, page_reads: 0.into(), page_writes: 0.into() })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -92,6 +99,8 @@ impl PageFile {
         if self.size()? <= size {
             return Ok(());
         }
+        let mut claimed_bytes = self.claimed_bytes.lock();
+        *claimed_bytes = size.min(*claimed_bytes);
         self.file.set_size(size).map_err(|cause| full_or_failure(&self.path, "shorten", cause))
     }
 
@@ -140,7 +149,7 @@ impl PageFile {
             address.seal(&mut run[start..]);
             let continues = pages.peek().is_some_and(|(next, _)| next.page - 1 == address.page);
             if !continues || run.len() == RUN_PAGES_MAX * PAGE_BYTES {
-                let written = self.file.write_at(&run, offset_of(address.page) - start as u64);
+                let written = self.write_without_hole(&run, offset_of(address.page) - start as u64);
                 written.map_err(|cause| full_or_failure(&self.path, "write", cause))?;
                 self.page_writes.fetch_add((run.len() / PAGE_BYTES) as u64, Relaxed);
                 run.clear();
@@ -149,10 +158,22 @@ impl PageFile {
         Ok(())
     }
 
-    /// So that a full disk stops the first checkpoint before its slot is in doubt.
-    pub(crate) fn claim_slots(&self) -> Result<()> {
-        let zeros = [0; FIRST_PAGE as usize * PAGE_BYTES];
-        self.file.write_at(&zeros, 0).map_err(|cause| full_or_failure(&self.path, "write", cause))
+    fn write_without_hole(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        let end = offset + bytes.len() as u64;
+        let mut claimed_bytes = self.claimed_bytes.lock();
+        if end <= *claimed_bytes {
+            drop(claimed_bytes);
+            return self.file.write_at(bytes, offset);
+        }
+        if offset > *claimed_bytes {
+            // Claiming walks the whole file, so a large one claims ahead and does it seldom.
+            let ahead = end + (end / 64 / PAGE_BYTES as u64) * PAGE_BYTES as u64;
+            let claim = |size| self.file.allocate(size).map(|()| size);
+            *claimed_bytes = claim(ahead).or_else(|_| claim(offset))?;
+        }
+        self.file.write_at(bytes, offset)?;
+        *claimed_bytes = end.max(*claimed_bytes);
+        Ok(())
     }
 
     pub(crate) fn write_slot(&self, slot: &Slot) -> Result<()> {

@@ -36,8 +36,9 @@ impl Pager {
         self.stall.as_ref()
     }
 
-    pub(crate) fn is_overfull(&self) -> bool {
-        self.cache.len() > self.capacity
+    pub(crate) fn has_room_to_change(&mut self, address: Address) -> bool {
+        self.cache.len() <= self.capacity
+            || self.cache.get(address.page).is_some_and(|entry| entry.state == State::Dirty)
     }
 
     pub(crate) fn retry_writes(&mut self) -> Result<()> {

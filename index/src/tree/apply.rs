@@ -78,7 +78,7 @@ impl Tree {
         if batch.empties(link) {
             return self.release_under(link).map(|()| Effect::Replaced);
         }
-        if self.pager.stall().is_some() && (!batch.changes.is_empty() || self.pager.is_overfull()) {
+        if self.pager.stall().is_some() && !self.may_apply_while_stalled(link, batch) {
             self.skipped = true;
             return Ok(Effect::Unchanged);
         }
@@ -88,6 +88,11 @@ impl Tree {
         } else {
             self.apply_to_branch(&node, link, batch, parent)
         }
+    }
+
+    /// Only range deletes go on, and only where they leave no more dirty leaves than the cache holds.
+    fn may_apply_while_stalled(&mut self, link: Link, batch: Batch) -> bool {
+        batch.changes.is_empty() && (link.level > 0 || self.pager.has_room_to_change(link.child.address))
     }
 
     fn apply_to_branch(
