@@ -4,5 +4,8 @@ pub mod client;
 pub mod config;
 
 mod address;
+mod listener;
 mod net;
 mod openwire;
+
+pub use listener::{ListenError, Server};

@@ -35,3 +35,6 @@ pub(crate) fn next_frame(input: &[u8], max_bytes: usize) -> Result<Option<&[u8]>
         Ok(size) => Ok(rest.get(..size)),
     }
 }
+
+#[cfg(test)]
+mod tests;
