@@ -24,7 +24,7 @@ const FILL_BYTES: usize = 256 << 10;
 /// How far the head is filled before the first append shows that it will be used.
 const FIRST_FILL_BYTES: u64 = 1 << 20;
 /// With syncs of this size, writing everything twice costs more than written space saves.
-const BULK_BYTES_PER_SYNC: u64 = 128 << 10;
+const BULK_BYTES_PER_SYNC: u64 = 16 << 10;
 
 /// What one run remembers for the next.
 #[derive(Debug, Default)]
