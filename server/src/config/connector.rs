@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::{ConfigError, Notice, Severity, uri};
+
 /// What a connector speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -47,6 +49,16 @@ impl ConnectorConfig {
             max_inactivity_duration: Duration::from_secs(30),
             max_inactivity_initial_delay: Duration::from_secs(10),
             allow_link_stealing: false,
+        }
+    }
+
+    /// Reads a URI such as `tcp://0.0.0.0:61616?maximumConnections=1000`, and returns what there is to tell about
+    /// its options too.
+    pub fn from_uri(uri: &str) -> Result<(Self, Vec<Notice>), ConfigError> {
+        let mut notices = Vec::new();
+        match uri::read(uri, Severity::Error, &mut notices) {
+            Some(connector) => Ok((connector, ConfigError::unless_harmless(notices)?)),
+            None => Err(ConfigError { notices }),
         }
     }
 }

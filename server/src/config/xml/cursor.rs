@@ -1,0 +1,229 @@
+//! A cursor over one element, which remembers what was asked of it.
+//!
+//! Invariant: nothing is ignored in silence. An element is only ever lent to a closure, and when that returns,
+//! every attribute, child and piece of text that it did not take is reported as unknown. The names that it asked
+//! for are the spellings suggested. A fault is recorded and reading goes on, so that one run shows them all.
+
+use std::cell::RefCell;
+
+use roxmltree::{Attribute, Node};
+
+use super::placeholders::Placeholders;
+use crate::config::notice::{Notice, Severity};
+use crate::config::value::{self, ValueError};
+
+pub(super) const ACTIVEMQ: &str = "http://activemq.apache.org/schema/core";
+pub(super) const SPRING: &str = "http://www.springframework.org/schema/beans";
+const SCHEMA_INSTANCE: &str = "http://www.w3.org/2001/XMLSchema-instance";
+
+/// What all cursors over one file share.
+pub(super) struct Reading {
+    pub(super) placeholders: RefCell<Placeholders>,
+    /// Each with its offset in the text.
+    pub(super) notices: RefCell<Vec<(usize, Notice)>>,
+}
+
+pub(super) struct Element<'a> {
+    pub(super) reading: &'a Reading,
+    node: Node<'a, 'a>,
+    /// The namespace in which children are looked for.
+    namespace: &'static str,
+    attributes: Vec<Attribute<'a, 'a>>,
+    children: Vec<Node<'a, 'a>>,
+    known_attributes: Vec<&'static str>,
+    known_children: Vec<(&'static str, &'static str)>,
+}
+
+impl<'a> Element<'a> {
+    /// Lends `node` to `read`, then reports what is left of it.
+    pub(super) fn visit<T>(reading: &'a Reading, node: Node<'a, 'a>, read: impl FnOnce(&mut Self) -> T) -> T {
+        // An id and a schema's address describe the file, not the broker.
+        let is_setting = |attribute: &Attribute| {
+            attribute.name() != "id" && attribute.namespace() != Some(SCHEMA_INSTANCE)
+        };
+        let has_content =
+            |child: &Node| child.is_element() || child.is_text() && !text_of(*child).trim().is_empty();
+        let mut element = Self {
+            reading,
+            node,
+            namespace: if node.tag_name().namespace() == Some(SPRING) { SPRING } else { ACTIVEMQ },
+            attributes: node.attributes().filter(is_setting).collect(),
+            children: node.children().filter(has_content).collect(),
+            known_attributes: Vec::new(),
+            known_children: Vec::new(),
+        };
+        let outcome = read(&mut element);
+        element.report_leftovers();
+        outcome
+    }
+
+    /// The value of an attribute, with placeholders filled in. `None` if it is absent, or wrong and reported.
+    pub(super) fn attribute<T>(
+        &mut self,
+        name: &'static str,
+        parse: impl FnOnce(&str) -> Result<T, ValueError>,
+    ) -> Option<T> {
+        let attribute = self.take_attribute(name)?;
+        let offset = attribute.range().start;
+        let expanded = self.reading.placeholders.borrow().expand(attribute.value());
+        let shown = format!("{name}={:?}", attribute.value());
+        let parsed = expanded.and_then(|text| parse(&text));
+        parsed.map_err(|cause| self.say_at(offset, Severity::Error, format!("{shown}: {cause}"))).ok()
+    }
+
+    /// Like [`Self::attribute`], and its absence is an error.
+    pub(super) fn required<T>(
+        &mut self,
+        name: &'static str,
+        parse: impl FnOnce(&str) -> Result<T, ValueError>,
+    ) -> Option<T> {
+        if !self.has(name) {
+            self.say(Severity::Error, format!("<{}> needs the attribute {name}", self.name()));
+        }
+        self.attribute(name, parse)
+    }
+
+    pub(super) fn has(&self, attribute: &str) -> bool {
+        self.node.has_attribute(attribute)
+    }
+
+    /// The element's text, trimmed, with placeholders filled in.
+    pub(super) fn text(&mut self) -> Option<String> {
+        let text: String = self.children.extract_if(.., |child| child.is_text()).map(text_of).collect();
+        let expanded = self.reading.placeholders.borrow().expand(text.trim());
+        expanded.map_err(|cause| self.say(Severity::Error, format!("{:?}: {cause}", text.trim()))).ok()
+    }
+
+    /// Reads a child that may occur once.
+    pub(super) fn child<T>(&mut self, name: &'static str, read: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        let mut found = self.take_children(name).into_iter();
+        let first = found.next()?;
+        for again in found {
+            let text = format!("<{}> may hold only one <{name}>; merge or remove this one", self.name());
+            self.say_at(again.range().start, Severity::Error, text);
+        }
+        Some(Self::visit(self.reading, first, read))
+    }
+
+    /// Reads each child of a name, in order.
+    pub(super) fn children(&mut self, name: &'static str, mut read: impl FnMut(&mut Self)) {
+        for child in self.take_children(name) {
+            Self::visit(self.reading, child, &mut read);
+        }
+    }
+
+    /// Looks for children in another namespace than the element's own.
+    pub(super) fn in_namespace<T>(
+        &mut self,
+        namespace: &'static str,
+        read: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let own = std::mem::replace(&mut self.namespace, namespace);
+        let outcome = read(self);
+        self.namespace = own;
+        outcome
+    }
+
+    /// Notes each of these, as an attribute or a child, as having no effect.
+    pub(super) fn no_effect(&mut self, names: &[&'static str], reason: &str) {
+        self.dismiss(names, Severity::Note, &format!("has no effect: {reason}"));
+    }
+
+    /// Refuses each of these, as an attribute or a child.
+    pub(super) fn unsupported(&mut self, names: &[&'static str], advice: &str) {
+        self.dismiss(names, Severity::Error, &format!("is not supported: {advice}"));
+    }
+
+    /// A switch that CairnMQ has in one position only. The other is refused.
+    pub(super) fn only(&mut self, name: &'static str, supported: bool, advice: &str) {
+        self.attribute(name, |text| match value::boolean(text)? == supported {
+            true => Ok(()),
+            false => Err(ValueError::new(format!("this is not supported: {advice}"))),
+        });
+    }
+
+    /// Gives one verdict on the element and all that is left in it.
+    pub(super) fn dismiss_whole(&mut self, severity: Severity, text: String) {
+        self.attributes.clear();
+        self.children.clear();
+        self.say(severity, text);
+    }
+
+    /// Records a remark on the element as a whole.
+    pub(super) fn say(&self, severity: Severity, text: String) {
+        self.say_at(self.node.range().start, severity, text);
+    }
+
+    pub(super) fn name(&self) -> &'a str {
+        self.node.tag_name().name()
+    }
+
+    fn say_at(&self, offset: usize, severity: Severity, text: String) {
+        self.reading.notices.borrow_mut().push((offset, Notice::new(severity, text)));
+    }
+
+    fn dismiss(&mut self, names: &[&'static str], severity: Severity, verdict: &str) {
+        for name in names {
+            if let Some(attribute) = self.take_attribute(name) {
+                self.say_at(attribute.range().start, severity, format!("{name} {verdict}"));
+            }
+            for child in self.take_children(name) {
+                self.say_at(child.range().start, severity, format!("<{name}> {verdict}"));
+            }
+        }
+    }
+
+    fn take_attribute(&mut self, name: &'static str) -> Option<Attribute<'a, 'a>> {
+        self.known_attributes.push(name);
+        let is_it = |attribute: &Attribute| attribute.name() == name && attribute.namespace().is_none();
+        let index = self.attributes.iter().position(is_it)?;
+        Some(self.attributes.remove(index))
+    }
+
+    fn take_children(&mut self, name: &'static str) -> Vec<Node<'a, 'a>> {
+        let namespace = self.namespace;
+        self.known_children.push((namespace, name));
+        self.children.extract_if(.., |child| child.has_tag_name((namespace, name))).collect()
+    }
+
+    fn report_leftovers(&self) {
+        let parent = self.name();
+        for attribute in &self.attributes {
+            let name = attribute.name();
+            let text = if attribute.namespace().is_some() {
+                format!("the attribute {name} of <{parent}> must have no prefix")
+            } else if self.known_children.iter().any(|(_, known)| *known == name) {
+                format!("{name} is not supported as an attribute; write it as an element inside <{parent}>")
+            } else {
+                let hint = value::suggestion(name, self.known_attributes.iter().copied());
+                format!("<{parent}> has no attribute {name}{hint}")
+            };
+            self.say_at(attribute.range().start, Severity::Error, text);
+        }
+        for child in &self.children {
+            let name = child.tag_name().name();
+            let text = if child.is_text() {
+                let start: String = text_of(*child).trim().chars().take(40).collect();
+                format!("<{parent}> holds the stray text {start:?}; remove it, or make it a <!-- comment -->")
+            } else if let Some((namespace, _)) = self.known_children.iter().find(|(_, known)| *known == name)
+            {
+                format!("<{name}> is in the wrong namespace; give it xmlns=\"{namespace}\"")
+            } else if self.known_attributes.contains(&name) {
+                format!("<{name}> is not supported as an element; write it as an attribute of <{parent}>")
+            } else {
+                let hint = value::suggestion(name, self.known_children.iter().map(|(_, known)| *known));
+                format!("<{name}> is unknown or not supported inside <{parent}>{hint}")
+            };
+            let blank = if child.is_text() {
+                text_of(*child).len() - text_of(*child).trim_ascii_start().len()
+            } else {
+                0
+            };
+            self.say_at(child.range().start + blank, Severity::Error, text);
+        }
+    }
+}
+
+fn text_of<'a>(node: Node<'a, 'a>) -> &'a str {
+    node.text().unwrap_or_default()
+}
