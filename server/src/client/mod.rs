@@ -30,6 +30,8 @@ mod error;
 mod producer;
 mod session;
 mod socket;
+#[cfg(test)]
+mod tests;
 mod transaction;
 
 use std::fmt;

@@ -1,0 +1,2 @@
+mod real_broker;
+mod scripted_broker;
