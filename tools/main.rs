@@ -1,3 +1,80 @@
 //! The `cairnmq` command.
 
-fn main() {}
+mod logging;
+mod process;
+mod receive;
+mod remote;
+mod send;
+mod units;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+use tracing::level_filters::LevelFilter;
+
+#[derive(Parser)]
+#[command(
+    version,
+    about,
+    after_help = "To try it, in two terminals:
+  cairnmq run
+  cairnmq send queue://orders hello && cairnmq receive queue://orders --count 1"
+)]
+enum Command {
+    /// Send messages to a queue or topic
+    Send(send::SendArgs),
+    /// Print the messages of a queue, topic or durable subscription, and acknowledge them
+    Receive(receive::ReceiveArgs),
+}
+
+impl Command {
+    fn execute(self) -> anyhow::Result<()> {
+        logging::start(LevelFilter::WARN)?;
+        match self {
+            Self::Send(args) => send::run(args),
+            Self::Receive(args) => receive::run(args),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    match Command::parse().execute() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            // With standard error closed, the status is all that is left to say.
+            let _ = writeln!(io::stderr(), "error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{CommandFactory, Parser};
+
+    use super::Command;
+
+    #[test]
+    fn the_manual_lists_every_flag() {
+        let manual = include_str!("../docs/configuration.md");
+        let cairnmq = Command::command();
+        cairnmq.clone().debug_assert();
+        for name in ["send", "receive"] {
+            for flag in
+                cairnmq.find_subcommand(name).unwrap().get_arguments().filter_map(|flag| flag.get_long())
+            {
+                assert!(
+                    manual.contains(&format!("`--{flag}")),
+                    "docs/configuration.md lacks {name} --{flag}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn a_subscription_needs_its_client_id() {
+        let parsed = Command::try_parse_from(["cairnmq", "receive", "topic://news", "--subscription", "all"]);
+        assert!(parsed.is_err_and(|error| error.to_string().contains("--client-id")));
+    }
+}
