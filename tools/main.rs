@@ -1,5 +1,6 @@
 //! The `cairnmq` command.
 
+mod bench;
 mod logging;
 mod process;
 mod receive;
@@ -26,6 +27,8 @@ enum Command {
     Send(send::SendArgs),
     /// Print the messages of a queue, topic or durable subscription, and acknowledge them
     Receive(receive::ReceiveArgs),
+    /// Measure throughput and latency, in a scratch folder
+    Bench(bench::BenchArgs),
 }
 
 impl Command {
@@ -34,6 +37,7 @@ impl Command {
         match self {
             Self::Send(args) => send::run(args),
             Self::Receive(args) => receive::run(args),
+            Self::Bench(args) => bench::run(args),
         }
     }
 }
