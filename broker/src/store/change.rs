@@ -82,6 +82,7 @@ pub enum Change {
         message: Arc<Message>,
     },
     /// Gives a held message the next number of one or more lanes, at most once. It is still held.
+    /// If it is gone or was placed before, the numbers are used up and count as removed.
     Place {
         /// Its holder.
         holder: u64,

@@ -5,10 +5,11 @@
 
 use std::sync::Arc;
 
+use bincode::BorrowDecode;
+pub(super) use bincode::Encode as Plain;
 use bincode::config::{Configuration, Limit, LittleEndian, Varint};
 use bincode::enc::write::Writer;
 use bincode::error::EncodeError;
-use bincode::{BorrowDecode, Encode};
 use bytes::Bytes;
 
 use crate::message::{
@@ -61,7 +62,7 @@ impl Writer for Append<'_> {
 
 /// Appends a value: a number, text, slice, option or tuple of these.
 #[inline]
-pub(super) fn put(out: &mut Vec<u8>, value: impl Encode) {
+pub(super) fn put(out: &mut Vec<u8>, value: impl Plain) {
     bincode::encode_into_writer(value, Append(out), CONFIG).expect("plain values always fit a vector");
 }
 
@@ -127,6 +128,12 @@ fn body_kind(code: u8) -> Result<BodyKind, DecodeError> {
 
 /// Appends a message. Its body comes last and runs to the end, so the caller must keep the length.
 pub(crate) fn encode_message(message: &Message, out: &mut Vec<u8>) {
+    let body = encode_message_head(message, out);
+    out.extend_from_slice(body);
+}
+
+/// Appends all of a message but its body, and returns that, for a caller that would copy it again.
+pub(super) fn encode_message_head<'a>(message: &'a Message, out: &mut Vec<u8>) -> &'a [u8] {
     let flag = |set: bool, bit: u8| if set { bit } else { 0 };
     let flags = flag(message.persistent, PERSISTENT)
         | flag(message.compressed, COMPRESSED)
@@ -138,7 +145,7 @@ pub(crate) fn encode_message(message: &Message, out: &mut Vec<u8>) {
     put(out, (message.timestamp, message.expiration, message.arrival));
     put(out, (message.redeliveries, message.group_sequence));
     encode_optional_fields(message, out);
-    out.extend_from_slice(message.body.as_deref().unwrap_or_default());
+    message.body.as_deref().unwrap_or_default()
 }
 
 fn encode_optional_fields(message: &Message, out: &mut Vec<u8>) {

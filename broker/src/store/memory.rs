@@ -23,8 +23,14 @@ struct Content {
     /// Every place that some subscription still waits for.
     pending: BTreeMap<Slot, Pending>,
     /// By holder and id.
-    held: BTreeMap<(u64, u64), Arc<Message>>,
+    held: BTreeMap<(u64, u64), Held>,
     keyed: BTreeMap<Bytes, Bytes>,
+}
+
+#[derive(Debug)]
+struct Held {
+    message: Arc<Message>,
+    placed: bool,
 }
 
 #[derive(Debug)]
@@ -76,16 +82,18 @@ impl Content {
             }
             Change::Add { id, ref message, ref slots } => {
                 catalog.last_message_id = catalog.last_message_id.max(id);
-                self.place(id, message, slots);
+                self.place(id, Some(message), slots);
             }
             Change::Hold { holder, id, ref message } => {
                 catalog.last_message_id = catalog.last_message_id.max(id).max(holder);
-                self.held.insert((holder, id), message.clone());
+                self.held.insert((holder, id), Held { message: message.clone(), placed: false });
             }
             Change::Place { holder, id, ref slots } => {
-                if let Some(message) = self.held.get(&(holder, id)).cloned() {
-                    self.place(id, &message, slots);
-                }
+                let message = self.held.get_mut(&(holder, id)).filter(|held| !held.placed).map(|held| {
+                    held.placed = true;
+                    held.message.clone()
+                });
+                self.place(id, message.as_ref(), slots);
             }
             Change::Release { holder } => {
                 self.held.extract_if((holder, 0)..=(holder, u64::MAX), |_, _| true).for_each(drop);
@@ -114,16 +122,24 @@ impl Content {
         self.catalog.subscriptions.get(&subscription).map(|state| state.stream)
     }
 
-    fn place(&mut self, id: u64, message: &Arc<Message>, slots: &[Slot]) {
+    fn place(&mut self, id: u64, message: Option<&Arc<Message>>, slots: &[Slot]) {
         for &slot in slots {
             let Some(stream) = self.catalog.streams.get_mut(&slot.stream) else { continue };
             let lane = stream.lanes.entry(slot.lane).or_default();
-            lane.removed.insert_range(lane.last + 1, slot.number.saturating_sub(1));
-            lane.last = slot.number;
             let readers = self.catalog.subscriptions.iter().filter(|(_, state)| state.stream == slot.stream);
-            let waiting = readers.map(|(&subscription, _)| subscription).collect();
-            let pending = Pending { id, message: message.clone(), waiting, redeliveries: BTreeMap::new() };
-            self.pending.insert(slot, pending);
+            let waiting: BTreeSet<_> = readers.map(|(&subscription, _)| subscription).collect();
+            if slot.number <= lane.last {
+                continue;
+            }
+            lane.removed.insert_range(lane.last + 1, slot.number - 1);
+            lane.last = slot.number;
+            match message.filter(|_| !waiting.is_empty()).cloned() {
+                Some(message) => {
+                    self.pending
+                        .insert(slot, Pending { id, message, waiting, redeliveries: BTreeMap::new() });
+                }
+                None => lane.removed.insert_range(slot.number, slot.number),
+            }
         }
     }
 
@@ -200,7 +216,7 @@ impl Store for MemoryStore {
     fn read_held(&self, holder: u64, from: u64, limit: Limit) -> Result<Page, StoreError> {
         let content = self.0.lock();
         let held = content.held.range((holder, from)..=(holder, u64::MAX));
-        Ok(page(held.map(|(&(_, id), message)| Entry::new(id, id, message.clone())), limit))
+        Ok(page(held.map(|(&(_, id), held)| Entry::new(id, id, held.message.clone())), limit))
     }
 
     fn scan(&self, from: &[u8], until: &[u8], limit: Limit) -> Result<Vec<(Bytes, Bytes)>, StoreError> {

@@ -3,6 +3,7 @@
 mod catalog;
 mod change;
 pub(crate) mod codec;
+mod journal;
 mod memory;
 mod number_set;
 
@@ -14,6 +15,7 @@ pub use catalog::{
     Catalog, DurableName, LaneState, StreamId, StreamKey, StreamState, SubscriptionId, SubscriptionState,
 };
 pub use change::{Change, Commit, Lane, Slot, Slots};
+pub use journal::{AckPosition, JournalStore, JournalStoreConfig, SyncStrategy};
 pub use memory::MemoryStore;
 pub use number_set::NumberSet;
 

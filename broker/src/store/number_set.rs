@@ -2,6 +2,8 @@
 
 use roaring::RoaringTreemap;
 
+use super::codec::{DecodeError, put, take};
+
 /// Every number from 1 to `highest`, except the gaps.
 ///
 /// Keeping the gaps rather than the members means that one stuck message costs one entry, however
@@ -82,6 +84,38 @@ impl NumberSet {
         };
         gap.unwrap_or(self.highest.saturating_add(1))
     }
+
+    /// The runs of numbers from `first` to `last` that are not in the set, in order and inclusive.
+    pub(super) fn missing_runs(&self, first: u64, last: u64) -> impl Iterator<Item = (u64, u64)> {
+        let gaps = self.gaps.bitmaps().flat_map(move |(high, bitmap)| {
+            let base = u64::from(high) << 32;
+            let mut numbers = u32::try_from(first.saturating_sub(base)).ok().map(|from| bitmap.range(from..));
+            std::iter::from_fn(move || numbers.as_mut()?.next_range())
+                .map(move |run| (base + u64::from(*run.start()), base + u64::from(*run.end())))
+        });
+        let beyond = self.highest.checked_add(1).map(|next| (next.max(first), u64::MAX));
+        gaps.chain(beyond).take_while(move |run| run.0 <= last).map(move |run| (run.0, run.1.min(last)))
+    }
+
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        let mut gaps = Vec::new();
+        if !self.gaps.is_empty() {
+            self.gaps.serialize_into(&mut gaps).expect("a vector takes every write");
+        }
+        put(out, (self.highest, gaps.as_slice()));
+    }
+
+    pub(super) fn decode(input: &mut &[u8]) -> Result<Self, DecodeError> {
+        let (highest, gaps): (u64, &[u8]) = take(input)?;
+        if gaps.is_empty() {
+            return Ok(Self::through(highest));
+        }
+        let gaps = RoaringTreemap::deserialize_from(gaps).or(Err(DecodeError::Malformed))?;
+        if gaps.contains(0) || gaps.max() > Some(highest) {
+            return Err(DecodeError::Malformed);
+        }
+        Ok(Self { highest, gaps })
+    }
 }
 
 #[cfg(test)]
@@ -115,6 +149,11 @@ mod tests {
                 assert_eq!(set.floor(), missing(1) - 1, "seed {seed}");
                 assert_eq!(set.contains(probe), model.contains(&probe), "seed {seed}");
                 assert_eq!(set.count(), model.len() as u64, "seed {seed}");
+                let runs = set.missing_runs(probe, probe + 20).flat_map(|(first, last)| first..=last);
+                assert!(
+                    runs.eq((probe..=probe + 20).filter(|number| !model.contains(number))),
+                    "seed {seed}"
+                );
             }
         }
     }

@@ -1,0 +1,175 @@
+//! Appends records, and keeps the room that the broker was promised for them.
+//!
+//! Invariant: a commit is applied only once the journal has confirmed it, so no reader sees what a crash
+//! could take back.
+
+use std::sync::atomic::Ordering;
+
+use cairn_journal::{GroupWriter, Journal, Location, Urgency};
+
+use super::JournalStore;
+use super::error::Result;
+use super::record::{ECHO, Record};
+use crate::store::codec::encode_message_head;
+use crate::store::{Change, Commit, Room};
+
+/// The most that is granted beyond need. A large claim would make the journal prepare a large file.
+const GRANT_BYTES_MAX: u64 = 4 << 20;
+/// A scratch buffer that grew beyond this is not kept.
+const SCRATCH_BYTES_MAX: usize = 1 << 20;
+
+#[derive(Debug, Default)]
+pub(super) struct Writer {
+    /// What is left of the broker's claim.
+    granted: u64,
+    scratch: Vec<u8>,
+    slots: Vec<cairn_journal::Slot>,
+    /// Of the records that are appended and not yet applied.
+    locations: Vec<Location>,
+}
+
+impl Writer {
+    fn push_commit(&mut self, group: &mut GroupWriter<'_>, commit: &[Change]) {
+        let mut changes_catalog = false;
+        for change in commit {
+            let (record, message) = Record::of(change);
+            changes_catalog |= record.changes_catalog();
+            self.scratch.clear();
+            let tag = record.encode(&mut self.scratch);
+            let body = message.map_or(&[][..], |message| encode_message_head(message, &mut self.scratch));
+            self.slots.push(group.push(tag, &[&self.scratch, body]));
+        }
+        if changes_catalog {
+            // At the end of the group, as far from the originals as they can be.
+            for record in commit.iter().map(|change| Record::of(change).0).filter(Record::changes_catalog) {
+                self.scratch.clear();
+                let tag = record.encode(&mut self.scratch);
+                group.push(ECHO, &[&[tag.kind, tag.version], &self.scratch]);
+            }
+        }
+    }
+
+    fn reset(&mut self) {
+        self.slots.clear();
+        self.locations.clear();
+        self.scratch.clear();
+        self.scratch.shrink_to(SCRATCH_BYTES_MAX);
+    }
+
+    /// Appends and applies one group of the store's own records, each with the bytes that follow it. It
+    /// leaves the broker's claim whole, and waits for no disk: the caller commits the journal afterwards.
+    /// Returns false, and does nothing, if there is no room.
+    pub(super) fn append_own(
+        &mut self,
+        store: &JournalStore,
+        records: &[(Record<'_>, &[u8])],
+        urgency: Urgency,
+    ) -> Result<bool> {
+        self.reset();
+        let (mut heads, mut bytes) = (Vec::new(), self.granted);
+        for (record, rest) in records {
+            let start = self.scratch.len();
+            heads.push((record.encode(&mut self.scratch), start..self.scratch.len()));
+            bytes += Journal::room_for(self.scratch.len() - start + rest.len());
+        }
+        match store.journal.claim(bytes, urgency) {
+            Err(cairn_journal::Error::Full { .. } | cairn_journal::Error::TooLarge { .. }) => {
+                return Ok(false);
+            }
+            result => result?,
+        }
+        let mut group = store.journal.group();
+        for ((tag, head), (_, rest)) in heads.into_iter().zip(records) {
+            self.slots.push(group.push(tag, &[&self.scratch[head], rest]));
+        }
+        let appended = group.finish(Urgency::Essential)?;
+        store.change(|state| {
+            for ((record, _), &slot) in records.iter().zip(&self.slots) {
+                state.apply(record, appended.location(slot))?;
+            }
+            state.books.applied = appended.end();
+            Ok(true)
+        })
+    }
+}
+
+impl JournalStore {
+    pub(super) fn write(&self, commits: &[Commit]) -> Result<()> {
+        let writer = &mut *self.writer.lock();
+        // While the lock is held, so that nothing is applied behind records that were not.
+        self.write_as(writer, commits).inspect_err(|error| self.fail(error))
+    }
+
+    fn write_as(&self, writer: &mut Writer, commits: &[Commit]) -> Result<()> {
+        self.health()?;
+        writer.reset();
+        let mut end = None;
+        for commit in commits.iter().filter(|commit| !commit.is_empty()) {
+            let mut group = self.journal.group();
+            writer.push_commit(&mut group, commit);
+            // What may be refused has been refused by `grant`. What comes here may use the reserve.
+            let appended = group.finish(Urgency::Essential)?;
+            writer.locations.extend(writer.slots.drain(..).map(|slot| appended.location(slot)));
+            let bytes = appended.end().offset - appended.start().offset;
+            writer.granted = writer.granted.saturating_sub(bytes.into());
+            end = Some(appended.end());
+        }
+        let Some(end) = end else { return Ok(()) };
+        self.journal.commit(end)?;
+        self.change(|state| {
+            for (change, &location) in commits.iter().flatten().zip(&writer.locations) {
+                state.apply(&Record::of(change).0, location)?;
+            }
+            state.books.applied = end;
+            Ok(())
+        })
+    }
+
+    pub(super) fn grant(&self, needed: u64, wanted: u64) -> Result<Room> {
+        let mut writer = self.writer.lock();
+        writer.granted = 0;
+        let convenient = wanted.min(GRANT_BYTES_MAX).min(self.config.journal_max_file_length / 4).max(needed);
+        let mut refusal = self.lack_of_headroom()?;
+        if refusal.is_none() {
+            for bytes in [convenient, needed] {
+                match self.journal.claim(bytes, Urgency::Ordinary) {
+                    Ok(()) => {
+                        writer.granted = bytes;
+                        return Ok(Room::Granted(bytes));
+                    }
+                    Err(
+                        error @ (cairn_journal::Error::Full { .. } | cairn_journal::Error::TooLarge { .. }),
+                    ) => {
+                        refusal = Some(error.to_string());
+                    }
+                    Err(error) => return Err(error.into()),
+                }
+            }
+        }
+        self.short_of_space.store(true, Ordering::Relaxed);
+        Ok(Room::Full(refusal.unwrap_or_default()))
+    }
+
+    /// Refuses messages while there is still room to grow the index, to copy live messages out of a sparse
+    /// segment and to write a snapshot. Otherwise a full disk could stay full of dead data.
+    fn lack_of_headroom(&self) -> Result<Option<String>> {
+        let directory = &self.config.directory;
+        let free = self.free_bytes()?;
+        let most = self.config.journal_max_file_length + self.config.reserve_bytes();
+        let books = &self.state()?.books;
+        let live = books.live.values().try_fold(0, |sum, live| Some(sum + live).filter(|&sum| sum < most));
+        let headroom = live.unwrap_or(most + 2 * books.snapshot_bytes);
+        Ok((free < headroom).then(|| {
+            format!(
+                "the disk of {} is full: {free} bytes are free, and cleanup needs {headroom}. Consume \
+                 messages, or free some space",
+                directory.display()
+            )
+        }))
+    }
+
+    pub(super) fn free_bytes(&self) -> Result<u64> {
+        let directory = &self.config.directory;
+        self.disk.free_bytes(directory).map_err(super::Error::io("measure", directory))
+    }
+}

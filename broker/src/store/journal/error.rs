@@ -1,0 +1,79 @@
+//! Why the journal store cannot start or go on.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use cairn_journal::Damage;
+
+use crate::store::StoreError;
+use crate::store::codec::DecodeError;
+
+pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
+
+const REPAIR: &str = "Nothing was changed. Run `cairnmq check` on the data directory to see what is affected, \
+                      and `cairnmq repair` to save the rest";
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Error {
+    #[error(transparent)]
+    Journal(#[from] cairn_journal::Error),
+    #[error(transparent)]
+    Index(#[from] cairn_index::Error),
+    /// A row or checkpoint passed its checksum, and yet makes no sense.
+    #[error("an entry of the index cannot be used: {0}")]
+    Row(#[from] DecodeError),
+    #[error(
+        "{file:?} is damaged and has been removed. No message is lost: start again, and the index is \
+         rebuilt from the journal. The cause: {cause}"
+    )]
+    IndexDiscarded { file: PathBuf, cause: Box<Error> },
+    #[error("{0}, and the store needs what was there. {REPAIR}")]
+    Damaged(#[from] Damage),
+    #[error("the record in {file:?} at offset {offset} cannot be used: {cause}. {REPAIR}")]
+    Record { file: PathBuf, offset: u32, cause: DecodeError },
+    #[error("{count} pending messages are missing from the journal in {directory:?}. {REPAIR}")]
+    MessagesMissing { directory: PathBuf, count: u64 },
+    #[error(
+        "{file:?} shows that there was a store here, but every journal segment is missing. Nothing was \
+         changed. Restore the segments, or empty the directory to start a new store"
+    )]
+    JournalMissing { file: PathBuf },
+    #[error(
+        "{file:?} belongs to a KahaDB store, which CairnMQ does not run on. Nothing was changed. Use \
+         another data directory, and move the messages there"
+    )]
+    KahaDb { file: PathBuf },
+    #[error("cannot {action} {path:?}: {cause}. Check the disk and the directory's permissions")]
+    Io { action: &'static str, path: PathBuf, cause: io::Error },
+    #[error("the store has stopped: {0}")]
+    Stopped(String),
+}
+
+impl Error {
+    pub(super) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io { action, path: path.to_owned(), cause }
+    }
+
+    /// Whether the index is of no use, and a rebuild is the remedy.
+    pub(super) fn condemns_index(&self) -> bool {
+        match self {
+            Self::Index(error) => error.needs_rebuild(),
+            Self::Row(_) => true,
+            _ => false,
+        }
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        match self {
+            Self::Index(error) => error.is_full(),
+            Self::Journal(error) => matches!(error, cairn_journal::Error::Full { .. }),
+            _ => false,
+        }
+    }
+}
+
+impl From<Error> for StoreError {
+    fn from(error: Error) -> Self {
+        Self::new(error)
+    }
+}

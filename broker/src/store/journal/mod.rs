@@ -1,0 +1,166 @@
+//! The store on CairnMQ's own journal and index. `docs/format.md` describes its files.
+//!
+//! Invariant: the journal is the only truth. A record reaches the state only after the journal has it, and
+//! the index can be deleted at any moment.
+//!
+//! Locks are taken in this order: `upkeep`, `reading` or `writer`, `state`. The last is never held during a
+//! sync or a read of messages.
+
+mod apply;
+mod commit;
+mod config;
+mod error;
+mod keys;
+mod ledger;
+mod read;
+mod reap;
+mod record;
+mod recovery;
+mod snapshot_file;
+mod state;
+mod tables;
+mod upkeep;
+
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use cairn_disk::{Disk, RealDisk};
+use cairn_journal::Journal;
+use parking_lot::{Mutex, MutexGuard, RwLock};
+
+use self::commit::Writer;
+pub use self::config::{JournalStoreConfig, SyncStrategy};
+use self::error::{Error, Result};
+pub use self::ledger::AckPosition;
+use self::state::State;
+use self::upkeep::Upkeep;
+use super::{Catalog, Change, Commit, Expiry, Lane, Limit, Page, Room, Store, StoreError, SubscriptionId};
+use crate::message::Millis;
+
+/// A [`Store`] in one directory, which it locks. Dropping it is as safe as kill -9.
+#[derive(Debug)]
+pub struct JournalStore {
+    config: JournalStoreConfig,
+    disk: Arc<dyn Disk>,
+    journal: Journal,
+    upkeep: Mutex<Upkeep>,
+    /// Shared from looking a message up until it is read, so that its segment is not retired in between.
+    reading: RwLock<()>,
+    /// Held from appending until applying, so that records are applied in the journal's order.
+    writer: Mutex<Writer>,
+    state: Mutex<State>,
+    /// A claim has been refused, so cleanup must not wait for its interval.
+    short_of_space: AtomicBool,
+    /// The first error. The state may be half changed from then on, and is never used or saved again.
+    failure: OnceLock<String>,
+}
+
+impl JournalStore {
+    /// Opens the store in the configured directory, or starts one there.
+    pub fn open(config: JournalStoreConfig) -> Result<Self, StoreError> {
+        Self::open_on(Arc::new(RealDisk), config, None)
+    }
+
+    /// Like [`open`](Self::open), on any disk. A new store gets `store_id` if there is one, and else a
+    /// random id; nothing else about a store is random.
+    pub fn open_on(
+        disk: Arc<dyn Disk>,
+        config: JournalStoreConfig,
+        store_id: Option<u64>,
+    ) -> Result<Self, StoreError> {
+        let (journal, state) = recovery::recover(&disk, &config, store_id)?;
+        Ok(Self {
+            config,
+            disk,
+            journal,
+            upkeep: Mutex::default(),
+            reading: RwLock::default(),
+            writer: Mutex::default(),
+            state: Mutex::new(state),
+            short_of_space: AtomicBool::new(false),
+            failure: OnceLock::new(),
+        })
+    }
+
+    /// Where a subscription stands in a lane. `None` if it does not exist, or the lane has had no message.
+    pub fn ack_position(&self, subscription: SubscriptionId, lane: Lane) -> Option<AckPosition> {
+        Some(self.state.lock().ledger.backlog(subscription, lane)?.ack_position())
+    }
+
+    fn state(&self) -> Result<MutexGuard<'_, State>> {
+        let state = self.state.lock();
+        self.health().map(|()| state)
+    }
+
+    /// Changes the state. If that fails halfway, no other thread sees the result.
+    fn change<T>(&self, change: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
+        let mut state = self.state()?;
+        change(&mut state).inspect_err(|error| self.fail(error))
+    }
+
+    fn health(&self) -> Result<()> {
+        self.failure.get().map_or(Ok(()), |cause| Err(Error::Stopped(cause.clone())))
+    }
+
+    fn fail(&self, error: &Error) {
+        self.failure.get_or_init(|| error.to_string());
+    }
+
+    /// Stops the store at its first error, and sees to it that the next start does not meet the same one.
+    fn guard<T>(&self, call: impl FnOnce() -> Result<T>) -> Result<T, StoreError> {
+        self.health().and_then(|()| call()).map_err(|error| {
+            self.fail(&error);
+            let file = self.config.index_file();
+            match error.condemns_index() && self.disk.remove(&file).is_ok() {
+                true => Error::IndexDiscarded { file, cause: Box::new(error) }.into(),
+                false => error.into(),
+            }
+        })
+    }
+}
+
+impl Store for JournalStore {
+    fn catalog(&self) -> Result<Catalog, StoreError> {
+        self.guard(|| Ok(self.state()?.ledger.catalog()))
+    }
+
+    fn commit(&self, commits: &[Commit]) -> Result<(), StoreError> {
+        commits.iter().flatten().try_for_each(Change::check_limits)?;
+        self.guard(|| self.write(commits))
+    }
+
+    fn claim(&self, needed: u64, wanted: u64) -> Result<Room, StoreError> {
+        self.guard(|| self.grant(needed, wanted))
+    }
+
+    fn read(
+        &self,
+        subscription: SubscriptionId,
+        lane: Lane,
+        from: u64,
+        limit: Limit,
+    ) -> Result<Page, StoreError> {
+        self.guard(|| self.read_page(limit, |state| state.find_pending(subscription, lane, from, limit)))
+    }
+
+    fn read_held(&self, holder: u64, from: u64, limit: Limit) -> Result<Page, StoreError> {
+        self.guard(|| self.read_page(limit, |state| state.find_held(holder, from, limit)))
+    }
+
+    fn scan(&self, from: &[u8], until: &[u8], limit: Limit) -> Result<Vec<(Bytes, Bytes)>, StoreError> {
+        self.guard(|| self.state()?.keyed_records(from, until, limit))
+    }
+
+    fn expired(&self, after: Option<Expiry>, now: Millis, count: usize) -> Result<Vec<Expiry>, StoreError> {
+        self.guard(|| self.find_expired(after, now, count))
+    }
+
+    fn maintain(&self, now: Millis) -> Result<Millis, StoreError> {
+        self.guard(|| self.upkeep.lock().step(self, now))
+    }
+
+    fn close(&self) -> Result<(), StoreError> {
+        self.guard(|| self.upkeep.lock().close(self))
+    }
+}

@@ -1,0 +1,100 @@
+//! Brings a directory back to the state of its journal.
+//!
+//! Invariant: a start that fails leaves the store as it found it.
+//!
+//! | Found | Outcome |
+//! | --- | --- |
+//! | a checkpoint, and all of the journal after it | replay from there |
+//! | an index that is missing, damaged, foreign, or older than a cleanup | rebuild |
+//! | a torn tail | the journal trims it |
+//! | damage in what must be replayed, or a segment with live messages gone | refuse, and point to repair |
+//! | KahaDB's files, or a store's other files without its journal | refuse |
+
+mod kahadb;
+mod rebuild;
+mod replay;
+
+use std::sync::Arc;
+
+use cairn_disk::Disk;
+use cairn_index::Index;
+use cairn_journal::{DamageKind, Journal, Recovery, Survey};
+
+use self::replay::replay;
+use super::error::{Error, Result};
+use super::state::{Books, State};
+use super::{JournalStoreConfig, snapshot_file};
+
+pub(super) fn recover(
+    disk: &Arc<dyn Disk>,
+    config: &JournalStoreConfig,
+    store_id: Option<u64>,
+) -> Result<(Journal, State)> {
+    kahadb::refuse(&**disk, &config.directory)?;
+    let mut recovery = Recovery::begin(disk.clone(), &config.directory, config.journal_options(store_id))?;
+    let is_new = recovery.survey().segments().is_empty();
+    let snapshot = snapshot_file::path(&config.directory);
+    if is_new && disk.open(&snapshot, cairn_disk::Access::Read).is_ok() {
+        return Err(Error::JournalMissing { file: snapshot });
+    }
+    let mut state = match resume(&**disk, config, &mut recovery)? {
+        Ok(state) => state,
+        Err(reason) => {
+            if !is_new {
+                tracing::warn!("rebuilding {:?} from the journal: {reason}", config.index_file());
+            }
+            rebuild::rebuild(&**disk, config, &mut recovery)?
+        }
+    };
+    let journal = recovery.finish()?;
+    state.books.applied = journal.end();
+    Ok((journal, state))
+}
+
+/// The state from the last checkpoint on, or else why the index is of no use.
+fn resume(
+    disk: &dyn Disk,
+    config: &JournalStoreConfig,
+    recovery: &mut Recovery,
+) -> Result<Result<State, String>> {
+    let mut attempt = || {
+        let index = Index::open(disk, &config.index_file(), config.index_options())?;
+        let books = Books::decode(index.metadata())?;
+        if recovery.survey().segments().is_empty() {
+            return Err(Error::JournalMissing { file: config.index_file() });
+        }
+        if books.store_id != recovery.survey().store_id() {
+            return Ok(Err("it belongs to another store".into()));
+        }
+        let from = books.applied;
+        recovery.assume_synced(from);
+        let survey = recovery.survey();
+        let newest = survey.segments().last().map_or(0, |info| info.number);
+        if (from.segment..newest).any(|number| survey.segment(number).is_none()) {
+            return Ok(Err("the journal no longer has all that came after its checkpoint".into()));
+        }
+        let mut state = State::load(index, books)?;
+        replay(&mut state, survey, from)?;
+        require_live_segments(&mut state, survey)?;
+        Ok(Ok(state))
+    };
+    match attempt() {
+        Err(error) if error.condemns_index() => Ok(Err(error.to_string())),
+        Err(Error::Index(error @ cairn_index::Error::Io { action: "read", .. })) => {
+            Ok(Err(error.to_string()))
+        }
+        outcome => outcome,
+    }
+}
+
+fn require_live_segments(state: &mut State, survey: &Survey) -> Result<()> {
+    let fault = |books: &Books| {
+        let mut faults = books.live.keys().filter_map(|&segment| survey.fault(segment));
+        faults.find(|fault| fault.kind != DamageKind::Header)
+    };
+    if fault(&state.books).is_some() {
+        // An old checkpoint may still count messages that had been reaped when their segment was cleaned.
+        while state.reap()? {}
+    }
+    fault(&state.books).map_or(Ok(()), |fault| Err(fault.into()))
+}
