@@ -38,9 +38,10 @@ mod core;
 mod engine;
 mod link;
 mod message;
+mod scratch;
 pub mod store;
 
-pub use config::BrokerConfig;
+pub use config::{BrokerConfig, Policy, WhenFull};
 pub use engine::{Broker, Link};
 pub use link::{
     Ack, AckKind, Command, ConnectionSpec, ConsumerKey, ConsumerSpec, Delivered, Delivery, Event, Flow,

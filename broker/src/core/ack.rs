@@ -34,7 +34,7 @@ impl Core {
             match &ack.kind {
                 AckKind::Poison(cause) => self.condemn_delivered(&delivery, Cause::Poison(cause.clone())),
                 AckKind::Expired => self.condemn_delivered(&delivery, Cause::Expired),
-                _ => self.consume_lazily(delivery.place),
+                _ => self.consume_lazily(delivery.place, delivery.bytes),
             }
         }
         self.acked = deliveries;
@@ -43,20 +43,23 @@ impl Core {
     }
 
     /// A subscription is done with a message that it had taken. Returns what the store must be told.
-    pub(super) fn consume(&mut self, place: Place) -> Option<Change> {
+    pub(super) fn consume(&mut self, place: Place, bytes: u64) -> Option<Change> {
         let Place { subscription: id, number, .. } = place;
         let subscription = self.subscriptions.get(&id).filter(|subscription| !subscription.fleeting)?;
-        let lane = &mut self.streams[subscription.stream].lanes[place.lane];
+        let stream = subscription.stream;
+        let lane = &mut self.streams[stream].lanes[place.lane];
         if lane.stored {
-            return Some(Change::Ack { subscription: id, lane: lane.priority, first: number, last: number });
+            let ack = Change::Ack { subscription: id, lane: lane.priority, first: number, last: number };
+            self.uncount_stored(stream, bytes);
+            return Some(ack);
         }
-        lane.release(number, &mut self.memory);
+        lane.release(number, &mut self.usage);
         self.room_changed = true;
         None
     }
 
-    pub(super) fn consume_lazily(&mut self, place: Place) {
-        if let Some(change) = self.consume(place) {
+    pub(super) fn consume_lazily(&mut self, place: Place, bytes: u64) {
+        if let Some(change) = self.consume(place, bytes) {
             self.pipeline.commit_lazily(change, self.now);
         }
     }

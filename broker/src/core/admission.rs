@@ -11,7 +11,9 @@ use smallvec::{SmallVec, smallvec};
 use super::pipeline::{Effect, Shortage};
 use super::state::{Hindrance, LinkId};
 use super::{Core, limits};
+use crate::config::{WhenFull, millis};
 use crate::link::{Command, Event, Flow, Refusal, RefusalKind, Reply, Request};
+use crate::message::Millis;
 
 /// Why a request did not run. It has changed nothing that running it again would repeat.
 pub(super) enum Stop {
@@ -38,7 +40,7 @@ impl Core {
             if let Command::Send { message, .. } = &mut request.command {
                 Arc::make_mut(message).arrival = self.now;
             }
-            self.accept(link, request);
+            self.accept(link, self.now, request);
         }
         let connection = &mut self.connections[link];
         if !was_waiting && !connection.held.is_empty() {
@@ -48,31 +50,31 @@ impl Core {
         if connection.paused { Flow::Paused } else { Flow::Open }
     }
 
-    fn accept(&mut self, link: LinkId, request: Request) {
+    fn accept(&mut self, link: LinkId, since: Millis, request: Request) {
         let connection = &self.connections[link];
         if !connection.held.is_empty() {
             let is_barrier = matches!(request.command, Command::Disconnect(_) | Command::Flush);
             if connection.stalled || is_barrier {
-                return self.hold(link, request, true);
+                return self.hold(link, since, request, true);
             }
             if hindrances(&request.command).iter().any(|it| connection.hindrances.contains(it)) {
-                return self.hold(link, request, false);
+                return self.hold(link, since, request, false);
             }
         }
-        let filled = self.pipeline.changes_so_far();
-        let outcome = match self.execute(link, &request.command) {
-            Ok(reply) => Ok(reply),
-            Err(Stop::Refused(refusal)) => Err(refusal),
-            Err(Stop::Short(Shortage::Busy)) => return self.hold(link, request, true),
-            Err(Stop::Short(Shortage::Full(reason))) if self.connections[link].abandoned => {
-                tracing::warn!("dropped an unconfirmed request of a connection that is gone: {reason}");
-                return;
-            }
-            Err(Stop::Short(Shortage::Full(_))) => return self.hold(link, request, false),
-        };
-        if self.pipeline.changes_so_far() != filled {
+        let changes = self.pipeline.changes_so_far();
+        let outcome = self.execute(link, &request.command);
+        if self.pipeline.changes_so_far() != changes {
             self.connections[link].last_batch = self.pipeline.filling();
         }
+        let outcome = match outcome {
+            Ok(reply) => Ok(reply),
+            Err(Stop::Refused(refusal)) => Err(refusal),
+            Err(Stop::Short(Shortage::Busy)) => return self.hold(link, since, request, true),
+            Err(Stop::Short(Shortage::Full(reason))) if self.gives_up(link, since, &request.command) => {
+                Err(self.give_up(link, &request.command, reason))
+            }
+            Err(Stop::Short(_)) => return self.hold(link, since, request, false),
+        };
         match (request.token, outcome) {
             (Some(token), outcome) => self.answer(link, token, outcome),
             (None, Err(refusal)) => self.emit(link, Event::Failed(refusal)),
@@ -117,14 +119,41 @@ impl Core {
         Ok(Reply::Ok)
     }
 
-    fn hold(&mut self, link: LinkId, request: Request, stall: bool) {
+    /// Whether a request that has found no room is to be refused rather than held.
+    fn gives_up(&self, link: LinkId, since: Millis, command: &Command) -> bool {
+        let connection = &self.connections[link];
+        let destination = match command {
+            Command::Send { message, .. } => Some(&message.destination),
+            Command::Commit(id) => connection.transactions.get(id).and_then(|it| it.destination.as_ref()),
+            _ => None,
+        };
+        let when_full = destination.and_then(|it| self.policies.of(it).when_full);
+        match when_full.unwrap_or(self.config.when_full) {
+            WhenFull::RefuseAfter(patience) if self.now.saturating_sub(since) >= millis(patience) => true,
+            _ => connection.abandoned,
+        }
+    }
+
+    fn give_up(&mut self, link: LinkId, command: &Command, reason: String) -> Refusal {
+        if self.connections[link].abandoned {
+            tracing::warn!("dropped an unconfirmed request of a connection that is gone: {reason}");
+        }
+        match command {
+            Command::Send { transaction: Some(id), .. } => self.doom(link, id, &reason),
+            Command::Commit(id) => self.rollback(link, id),
+            _ => {}
+        }
+        Refusal::new(RefusalKind::NoSpace, reason)
+    }
+
+    fn hold(&mut self, link: LinkId, since: Millis, request: Request, stall: bool) {
         let connection = &mut self.connections[link];
         connection.stalled |= stall;
         if !connection.stalled {
             connection.hindrances.extend(hindrances(&request.command));
         }
         connection.inbox_bytes += size(&request);
-        connection.held.push_back(request);
+        connection.held.push_back((since, request));
     }
 
     /// Gives each connection that has held requests a turn.
@@ -135,10 +164,10 @@ impl Core {
             connection.hindrances.clear();
             connection.stalled = false;
             while !self.connections[link].stalled
-                && let Some(request) = held.pop_front()
+                && let Some((since, request)) = held.pop_front()
             {
                 self.connections[link].inbox_bytes -= size(&request);
-                self.accept(link, request);
+                self.accept(link, since, request);
             }
             let connection = &mut self.connections[link];
             while let Some(request) = connection.held.pop_back() {

@@ -1,5 +1,7 @@
 //! Streams and subscriptions: making them, finding them by name, and ending them.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 
 use super::state::{Stream, Subscription};
@@ -85,7 +87,8 @@ impl Core {
                 limits::check(self.streams.len(), limits::STREAMS, "queues and distinct subscriptions")?;
                 let stream = StreamId(next(&mut self.ids.stream));
                 commit.push(Change::OpenStream { stream, key: key.clone() });
-                self.insert_stream(stream, Stream::new(key, stored));
+                let policy = self.policies.of(&key.destination).clone();
+                self.insert_stream(stream, Stream::new(key, policy, stored));
                 stream
             }
         };
@@ -97,6 +100,16 @@ impl Core {
         let taken = self.streams[stream].lanes.iter().map(|lane| NumberSet::through(lane.assigned)).collect();
         self.insert_subscription(id, Subscription::new(stream, name, taken));
         Ok(id)
+    }
+
+    /// A stream that nothing is routed to, and its subscription.
+    pub(super) fn open_staging(&mut self) -> SubscriptionId {
+        let (stream, id) =
+            (StreamId(next(&mut self.ids.stream)), SubscriptionId(next(&mut self.ids.subscription)));
+        self.streams
+            .insert(stream, Stream::new(StreamKey::new(Destination::topic("")), Arc::default(), false));
+        self.insert_subscription(id, Subscription::new(stream, None, Vec::new()));
+        id
     }
 
     pub(super) fn insert_stream(&mut self, id: StreamId, stream: Stream) {
@@ -138,7 +151,7 @@ impl Core {
         for (index, lane) in stream.lanes.iter_mut().enumerate().filter(|(_, lane)| !lane.stored) {
             let mut number = subscription.next_available(index, lane, 1);
             while number <= lane.last {
-                lane.release(number, &mut self.memory);
+                lane.release(number, &mut self.usage);
                 number = subscription.next_available(index, lane, number + 1);
             }
         }
@@ -148,7 +161,7 @@ impl Core {
 
     fn forget_subscription(&mut self, id: SubscriptionId) {
         let Some(subscription) = self.subscriptions.remove(&id) else { return };
-        self.memory -= subscription.loaded_bytes;
+        self.usage.memory -= subscription.loaded_bytes;
         self.room_changed = true;
         if let Some(name) = &subscription.name {
             self.names.durables.remove(name);
@@ -156,8 +169,9 @@ impl Core {
     }
 
     fn close_stream(&mut self, id: StreamId) {
-        let Some(stream) = self.streams.remove(&id) else { return };
-        self.memory -= stream.lanes.iter().map(|lane| lane.tail_bytes).sum::<u64>();
+        let Some(mut stream) = self.streams.remove(&id) else { return };
+        stream.lanes.iter_mut().for_each(|lane| lane.clear(&mut self.usage));
+        self.usage.counted -= stream.counted;
         stream.subscriptions.iter().for_each(|&subscription| self.forget_subscription(subscription));
         if let Some(routes) = self.names.routes.get_mut(&stream.key.destination) {
             routes.retain(|&other| other != id);

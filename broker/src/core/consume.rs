@@ -129,7 +129,7 @@ impl Core {
         if !subscription.readers.is_empty() {
             return;
         }
-        subscription.unload_distant(0, &mut self.memory);
+        subscription.unload_distant(0, &mut self.usage.memory);
         self.streams[subscription.stream].active.remove(&id);
         self.grown.insert(subscription.stream);
         if subscription.fleeting {

@@ -68,7 +68,7 @@ impl Core {
         subscription.redeliveries.remove(&(place.lane, place.number));
         if subscription.fleeting {
             return self.streams[subscription.stream].lanes[place.lane]
-                .release(place.number, &mut self.memory);
+                .release(place.number, &mut self.usage);
         }
         subscription.condemned.insert(place.lane, place.number, cause);
         self.burying.insert(place.subscription);
@@ -102,25 +102,28 @@ impl Core {
                 self.load(place, limits::PAGE_MESSAGES);
                 return false;
             };
-            let source = stream.source_of(&entry.message);
+            let (source, bytes) = (stream.source_of(&entry.message), entry.message.size() as u64);
             if !entry.message.persistent {
-                self.consume_lazily(place);
-            } else if self.move_to_dead_letters(place, dead_letter(&entry.message, source, &cause)).is_err() {
+                self.consume_lazily(place, bytes);
+            } else if self
+                .move_to_dead_letters(place, bytes, dead_letter(&entry.message, source, &cause))
+                .is_err()
+            {
                 return false;
             }
             let subscription = &mut self.subscriptions[id];
             subscription.condemned.remove(lane, number, number);
-            subscription.unload(lane, number, &mut self.memory);
+            subscription.unload(lane, number, &mut self.usage.memory);
         }
         true
     }
 
-    fn move_to_dead_letters(&mut self, place: Place, letter: Message) -> Result<(), Stop> {
+    fn move_to_dead_letters(&mut self, place: Place, bytes: u64, letter: Message) -> Result<(), Stop> {
         let routed = self.route(&Arc::new(letter), None)?;
         self.pipeline.admit(routed.cost())?;
         let mut commit = Commit::new();
         let publication = self.place(routed, &mut commit);
-        commit.extend(self.consume(place));
+        commit.extend(self.consume(place, bytes));
         self.pipeline.commit(commit);
         self.publish_after(self.pipeline.filling(), publication);
         Ok(())

@@ -97,10 +97,10 @@ impl Core {
         let subscription = &mut self.subscriptions[place.subscription];
         let stream = &mut self.streams[subscription.stream];
         subscription.taken(place.lane).insert(place.number);
-        subscription.unload(place.lane, place.number, &mut self.memory);
+        subscription.unload(place.lane, place.number, &mut self.usage.memory);
         let lane = &mut stream.lanes[place.lane];
         if lane.stored || subscription.fleeting {
-            lane.release(place.number, &mut self.memory);
+            lane.release(place.number, &mut self.usage);
             self.room_changed = true;
         }
         let redeliveries =
@@ -115,6 +115,7 @@ impl Core {
             tag,
             id: message.id.clone(),
             place,
+            bytes: message.size() as u64,
             redeliveries,
             rollbacks: 0,
             received: false,

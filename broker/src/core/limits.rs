@@ -25,7 +25,9 @@ pub(super) const INBOX_BYTES: usize = 1 << 20;
 pub(super) const REQUEST_BYTES: usize = 128;
 /// The newest stored messages of one lane, kept for consumers that keep up.
 pub(super) const TAIL_BYTES: u64 = 4 << 20;
-/// One read from the store.
+/// The sends of one transaction that stay in memory.
+pub(super) const TRANSACTION_BYTES: u64 = 2 << 20;
+/// One read from the store, and one temporary file.
 pub(super) const PAGE_BYTES: usize = 256 << 10;
 pub(super) const PAGE_MESSAGES: usize = 1_024;
 

@@ -1,70 +1,80 @@
-//! Reads backlogs from the store, a page at a time, as consumers reach them.
+//! Reads backlogs from the store or from temporary files, a page at a time, as consumers reach them.
 
-use super::state::Place;
+use super::errand::Task;
+use super::state::{Place, SpilledPage};
 use super::{Core, limits};
+use crate::scratch::Scratch;
 use crate::store::{Lane, Limit, Page, Store, StoreError};
 
-/// Work for the store's reader.
 #[derive(Debug)]
-pub(crate) struct Read {
+pub(super) struct Read {
     from: Place,
-    lane: Lane,
-    count: usize,
-    /// The newest number that was committed when the read was asked for. It says nothing about later ones.
+    source: Source,
+    /// The newest number that was visible when the read was asked for. It says nothing about later ones.
     last: u64,
 }
 
-/// A read and its result.
 #[derive(Debug)]
-pub(crate) struct Loaded(Read, Page);
+enum Source {
+    Store { lane: Lane, count: usize },
+    Scratch(Option<SpilledPage>),
+}
 
 impl Read {
-    pub(crate) fn run(self, store: &dyn Store) -> Result<Loaded, StoreError> {
-        let limit = Limit { count: self.count, bytes: limits::PAGE_BYTES };
-        let page = store.read(self.from.subscription, self.lane, self.from.number, limit)?;
-        Ok(Loaded(self, page))
+    pub(super) fn run(&self, store: &dyn Store, scratch: Option<&Scratch>) -> Result<Page, StoreError> {
+        let Place { subscription, number, .. } = self.from;
+        match self.source {
+            Source::Store { lane, count } => {
+                store.read(subscription, lane, number, Limit { count, bytes: limits::PAGE_BYTES })
+            }
+            Source::Scratch(page) => {
+                let read = scratch.zip(page).and_then(|(scratch, page)| scratch.read(page.file, page.bytes));
+                let mut entries = read.unwrap_or_default();
+                entries.retain(|entry| entry.number >= number);
+                Ok(Page::new(entries, page.map_or(number, |page| page.last)))
+            }
+        }
     }
 }
 
 impl Core {
-    /// Asks for up to `count` messages, unless that is under way.
+    /// Asks for about `count` messages, unless that is under way.
     pub(super) fn load(&mut self, from: Place, count: usize) {
         let subscription = &mut self.subscriptions[from.subscription];
-        if !subscription.loading.contains(&(from.lane, from.number)) {
-            subscription.loading.push((from.lane, from.number));
-            let lane = &self.streams[subscription.stream].lanes[from.lane];
-            self.reads.push_back(Read { from, lane: lane.priority, count, last: lane.last });
+        if subscription.loading.contains(&(from.lane, from.number)) {
+            return;
         }
+        subscription.loading.push((from.lane, from.number));
+        let lane = &self.streams[subscription.stream].lanes[from.lane];
+        // Short of memory, little is read that cannot be delivered at once.
+        let count = if self.usage.memory > self.config.memory_limit { count.min(16) } else { count };
+        let source = match lane.stored {
+            true => Source::Store { lane: lane.priority, count },
+            false => Source::Scratch(lane.page_of(from.number)),
+        };
+        self.errands.push_back(Task::Read(Read { from, source, last: lane.last }));
     }
 
-    pub(crate) fn has_reads(&self) -> bool {
-        !self.reads.is_empty()
-    }
-
-    pub(crate) fn next_read(&mut self) -> Option<Read> {
-        self.reads.pop_front()
-    }
-
-    pub(crate) fn loaded(&mut self, Loaded(read, page): Loaded) {
+    pub(super) fn loaded(&mut self, read: &Read, page: Page) {
         let Place { subscription: id, lane: index, number: from } = read.from;
         let Some(subscription) = self.subscriptions.get_mut(&id) else { return };
         subscription.loading.retain(|&other| other != (index, from));
         if subscription.loaded_bytes > 2 * limits::PAGE_BYTES as u64 {
-            subscription.unload_distant(limits::PAGE_MESSAGES as u64, &mut self.memory);
+            subscription.unload_distant(limits::PAGE_MESSAGES as u64, &mut self.usage.memory);
         }
         let through = page.through.min(read.last);
-        let lane = &self.streams[subscription.stream].lanes[index];
+        let lane = &mut self.streams[subscription.stream].lanes[index];
         let mut unread = from;
         for entry in page.entries.into_iter().take_while(|entry| entry.number <= through) {
-            subscription.skip(index, unread, entry.number - 1);
+            subscription.skip(index, lane, unread..entry.number, &mut self.usage);
             unread = entry.number + 1;
-            let is_wanted = !subscription.readers.is_empty()
+            let is_wanted = subscription.is_read()
                 && subscription.next_available(index, lane, entry.number) == entry.number;
             if is_wanted || subscription.condemned.contains(index, entry.number) {
-                subscription.load(index, entry, &mut self.memory);
+                subscription.load(index, entry, &mut self.usage.memory);
             }
         }
-        subscription.skip(index, unread, through);
+        subscription.skip(index, lane, unread..through + 1, &mut self.usage);
         self.mark_dirty(id);
     }
 }

@@ -6,16 +6,21 @@
 mod ack;
 mod admission;
 mod catalog;
+mod chores;
 mod connect;
 mod consume;
 mod dead_letter;
 mod dispatch;
+mod errand;
 mod limits;
 mod load;
+mod memory;
 mod pipeline;
+mod policies;
 mod publish;
 mod resend;
 mod restore;
+mod route;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -31,11 +36,15 @@ use crate::link::Event;
 use crate::message::Millis;
 use crate::store::{Room, StreamId, SubscriptionId};
 use catalog::Names;
+use chores::Chores;
 use connect::Clients;
-use load::Read;
+use errand::Task;
+use memory::Spills;
 use pipeline::{Effect, Pipeline};
+use policies::Policies;
 use resend::Resends;
-use state::{Connection, Consumer, ConsumerId, InFlight, Stream, Subscription, Table};
+use state::{Connection, Consumer, ConsumerId, InFlight, Stream, Subscription, Table, Usage};
+use transaction::Forwarding;
 
 /// The last id of each kind that was given.
 #[derive(Default)]
@@ -56,7 +65,9 @@ fn next(id: &mut u64) -> u64 {
 #[derive(Default)]
 pub(crate) struct Core {
     config: BrokerConfig,
+    policies: Policies,
     now: Millis,
+    chores: Chores,
     stopping: bool,
     ids: Ids,
 
@@ -69,9 +80,10 @@ pub(crate) struct Core {
     resends: Resends,
 
     pipeline: Pipeline,
-    reads: VecDeque<Read>,
-    /// The bytes of messages in tails, loaded pages and open transactions.
-    memory: u64,
+    errands: VecDeque<Task>,
+    usage: Usage,
+    spills: Spills,
+    forwardings: Vec<Forwarding>,
 
     /// Subscriptions that may have something to deliver.
     dirty: VecDeque<SubscriptionId>,
@@ -98,16 +110,18 @@ impl Core {
 
     /// Does all that follows from the calls since the last one. Call it after any of them.
     pub(crate) fn settle(&mut self) {
+        self.do_chores();
         loop {
             while let Some(subscription) = self.dirty.pop_front() {
                 self.dispatch(subscription);
             }
-            self.trim_tails();
+            self.relieve_memory();
             self.bury();
+            self.forward();
             if std::mem::take(&mut self.room_changed) {
                 self.retry_held();
             }
-            if self.dirty.is_empty() && !self.room_changed {
+            if self.dirty.is_empty() && self.grown.is_empty() && !self.room_changed {
                 return self.end_pulls();
             }
         }
@@ -115,7 +129,7 @@ impl Core {
 
     /// When [`Self::settle`] or [`Self::next_write`] next has something to do.
     pub(crate) fn due(&self) -> Option<Millis> {
-        [self.pipeline.due(self.now), self.next_pull_timeout()].into_iter().flatten().min()
+        [self.pipeline.due(self.now), self.next_pull_timeout(), self.next_chore()].into_iter().flatten().min()
     }
 
     /// The next job for the store's writer, whose outcome comes back before this is called again.
@@ -127,9 +141,11 @@ impl Core {
 
     /// The last [`Write::Commit`] is durable.
     pub(crate) fn committed(&mut self) {
+        self.room_changed = true;
         for effect in self.pipeline.committed() {
             match effect {
-                Effect::Publish(publication) => self.publish_committed(publication),
+                Effect::Publish(publication) => self.publish(publication),
+                Effect::Reveal(slots) => slots.into_iter().for_each(|slot| self.reveal(slot, || None)),
                 Effect::Answer(link, token, outcome) => self.answer_now(link, token, outcome),
             }
         }

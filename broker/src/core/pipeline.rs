@@ -5,11 +5,12 @@
 
 use std::mem;
 
+use super::limits;
 use super::publish::Publication;
 use super::state::LinkId;
 use crate::link::{Refusal, Reply};
 use crate::message::Millis;
-use crate::store::{Change, Commit, Room};
+use crate::store::{Change, Commit, Room, Slot};
 
 /// Messages are admitted to a batch until it costs this much.
 const BATCH_BYTES: u64 = 2 << 20;
@@ -30,14 +31,18 @@ pub(crate) enum Write {
 /// What happens once a batch is durable.
 pub(super) enum Effect {
     Publish(Publication),
+    /// Shows lanes up to these places.
+    Reveal(Vec<Slot>),
     Answer(LinkId, u64, Result<Reply, Refusal>),
 }
 
-/// Why a commit cannot be admitted now.
+/// Why a request cannot run now.
 pub(super) enum Shortage {
-    /// The writer will make room presently.
+    /// The writer or the reader will make room presently.
     Busy,
-    /// The store is full, for the reason given.
+    /// It must not pass earlier messages that are still on their way.
+    Behind,
+    /// Something is full, for the reason given.
     Full(String),
 }
 
@@ -55,6 +60,8 @@ pub(super) struct Pipeline {
     effects: Vec<Effect>,
     cost: u64,
     changes: u64,
+    /// The bytes of unstored messages that have joined the effects since the last commit.
+    crowd: u64,
 
     /// What is left of the last claim, not counting the batch being filled.
     credit: u64,
@@ -140,6 +147,14 @@ impl Pipeline {
         if batch == self.filling() { self.effects.push(effect) } else { self.writing.push(effect) }
     }
 
+    pub(super) fn crowd(&mut self, bytes: u64) {
+        self.crowd += bytes;
+    }
+
+    pub(super) fn is_crowded(&self) -> bool {
+        self.crowd >= limits::PAGE_BYTES as u64
+    }
+
     /// Whether anything is not durable yet.
     pub(super) fn has_changes(&self) -> bool {
         !self.commits.is_empty() || !self.lazy.is_empty() || !self.effects.is_empty()
@@ -183,7 +198,7 @@ impl Pipeline {
     }
 
     pub(super) fn committed(&mut self) -> Vec<Effect> {
-        self.done = self.taken;
+        (self.done, self.crowd) = (self.taken, 0);
         mem::take(&mut self.writing)
     }
 

@@ -1,4 +1,4 @@
-//! Sends: finding a message's streams, storing it, and showing it to consumers once it is safe.
+//! Sends: storing a message, and showing it to consumers once it is safe.
 
 use std::sync::Arc;
 
@@ -6,27 +6,11 @@ use smallvec::SmallVec;
 
 use super::admission::Stop;
 use super::pipeline::{Effect, Shortage};
+use super::route::Routed;
 use super::state::LinkId;
-use super::{Core, limits, next};
-use crate::link::Refusal;
-use crate::message::{Destination, Message, Text};
-use crate::store::{Change, Commit, Entry, Slot, Slots, StreamId};
-
-/// A message and the streams that get it.
-pub(super) struct Routed {
-    pub(super) message: Arc<Message>,
-    /// Those that get it through the store.
-    stored: SmallVec<[StreamId; 2]>,
-    /// Those that get it in memory only.
-    unstored: SmallVec<[StreamId; 2]>,
-}
-
-impl Routed {
-    /// What it will count for against the store's claim.
-    pub(super) fn cost(&self) -> u64 {
-        if self.stored.is_empty() { 0 } else { Change::cost_of_message(&self.message, self.stored.len()) }
-    }
-}
+use super::{Core, next};
+use crate::message::{Message, Text};
+use crate::store::{Change, Commit, Entry, Lane, Slot, Slots, StreamId};
 
 /// A message that has its places, and is not visible yet.
 pub(super) struct Publication {
@@ -37,167 +21,130 @@ pub(super) struct Publication {
 }
 
 impl Core {
-    pub(super) fn check_sendable(&self, destination: &Destination) -> Result<(), Refusal> {
-        self.check_plain(destination)
+    /// What tells a connection's messages from those of others.
+    pub(super) fn sender(&self, link: LinkId) -> Option<Text> {
+        self.connections[link].spec.as_ref().map(|spec| spec.identity().clone())
     }
 
     pub(super) fn send(&mut self, link: LinkId, message: &Arc<Message>) -> Result<(), Stop> {
         if self.is_resent(link, message) {
             return Ok(());
         }
-        let sender = self.connections[link].spec.as_ref().map(|spec| spec.identity().clone());
-        let routed = self.route(message, sender.as_ref())?;
-        if !routed.unstored.is_empty() {
-            self.admit_to_memory(message)?;
-        }
+        let routed = self.route(message, self.sender(link).as_ref())?;
+        self.admit_in_memory(link, &routed, message.size() as u64)?;
         if routed.cost() > 0 {
             self.pipeline.admit(routed.cost())?;
         }
-        let mut commit = Commit::with_capacity(1);
+        let mut commit = Commit::new();
         let publication = self.place(routed, &mut commit);
-        self.remember_sent(link, std::slice::from_ref(message), &mut commit);
-        self.commit_and_publish(link, commit, [publication]);
+        self.remember_sent(link, [&message.id], &mut commit);
+        let batch = self.commit_sends(link, commit);
+        self.publish_after(batch, publication);
         Ok(())
     }
 
-    /// Whether the message may be kept with no copy in the store. One always fits, however large.
-    pub(super) fn admit_to_memory(&self, message: &Message) -> Result<(), Shortage> {
-        let limit = self.config.memory_limit;
-        if self.memory == 0 || self.memory + message.size() as u64 <= limit {
-            return Ok(());
-        }
-        Err(Shortage::Full(format!("the memoryUsage limit of {limit} bytes is reached")))
-    }
-
-    /// Finds the streams that get a message, making its queue if there is none.
-    pub(super) fn route(&mut self, message: &Arc<Message>, sender: Option<&Text>) -> Result<Routed, Stop> {
-        let destination = &message.destination;
-        let mut streams = self.names.streams_of(destination);
-        if streams.is_empty() {
-            self.check_plain(destination)?;
-            if destination.is_queue() {
-                if let Some(reason) = self.pipeline.fullness() {
-                    return Err(Shortage::Full(reason.to_owned()).into());
-                }
-                self.queue(destination)?;
+    /// Whether the streams for which the message counts as memory have room for `bytes` more.
+    pub(super) fn admit_in_memory(
+        &mut self,
+        link: LinkId,
+        routed: &Routed,
+        bytes: u64,
+    ) -> Result<(), Shortage> {
+        if !routed.unstored.is_empty() {
+            let connection = &self.connections[link];
+            if connection.is_forwarding {
+                return Err(Shortage::Behind);
             }
-            streams = self.names.streams_of(destination);
-        }
-        let mut routed =
-            Routed { message: message.clone(), stored: SmallVec::new(), unstored: SmallVec::new() };
-        for &id in streams {
-            let stream = &self.streams[id];
-            if sender.is_some() && stream.key.no_local.as_ref() == sender {
-                continue;
-            }
-            if stream.stored && message.persistent {
-                routed.stored.push(id)
-            } else {
-                routed.unstored.push(id)
+            // It would wait in memory for the connection's stored messages, which no limit sees.
+            if !self.pipeline.is_durable(connection.last_send_batch) && self.pipeline.is_crowded() {
+                return Err(Shortage::Busy);
             }
         }
-        Ok(routed)
+        for &id in &routed.stored {
+            if self.streams[id].counts_backlog() {
+                self.admit_to_memory(id, bytes)?;
+            }
+        }
+        routed.unstored.iter().try_for_each(|&id| self.admit_to_memory(id, bytes))
     }
 
     /// Gives a message its id and numbers. `commit` must reach the pipeline before any other does.
     pub(super) fn place(&mut self, routed: Routed, commit: &mut Commit) -> Publication {
-        let id = next(&mut self.ids.message);
-        let mut slots = Slots::new();
-        for stream_id in routed.stored {
-            let stream = &mut self.streams[stream_id];
-            let priority = Message::DEFAULT_PRIORITY;
-            let lane = stream.lane(priority, true);
-            slots.push(Slot {
-                stream: stream_id,
-                lane: priority,
-                number: next(&mut stream.lanes[lane].assigned),
-            });
-        }
+        let Routed { message, stored, unstored } = routed;
+        let (id, bytes) = (next(&mut self.ids.message), message.size() as u64);
+        let slots: Slots =
+            stored.iter().map(|&it| self.assign(it, Message::DEFAULT_PRIORITY, bytes)).collect();
         if !slots.is_empty() {
-            commit.push(Change::Add { id, message: routed.message.clone(), slots: slots.clone() });
+            commit.reserve_exact(usize::from(commit.is_empty()));
+            commit.push(Change::Add { id, message: message.clone(), slots: slots.clone() });
         }
-        Publication { id, message: routed.message, slots, unstored: routed.unstored }
+        Publication { id, message, slots, unstored }
     }
 
-    /// Publishes once `commit` and the connection's earlier messages are durable.
-    pub(super) fn commit_and_publish(
-        &mut self,
-        link: LinkId,
-        commit: Commit,
-        publications: impl IntoIterator<Item = Publication>,
-    ) {
+    /// The next place in a stream for a stored message of this size.
+    pub(super) fn assign(&mut self, id: StreamId, priority: Lane, bytes: u64) -> Slot {
+        self.count_stored(id, bytes);
+        let stream = &mut self.streams[id];
+        let lane = stream.lane(priority, true);
+        Slot { stream: id, lane: priority, number: next(&mut stream.lanes[lane].assigned) }
+    }
+
+    /// Returns the batch that must be durable before these messages, and the connection's earlier ones, show.
+    pub(super) fn commit_sends(&mut self, link: LinkId, commit: Commit) -> u64 {
         let connection = &mut self.connections[link];
         if !commit.is_empty() {
             connection.last_send_batch = self.pipeline.filling();
             self.pipeline.commit(commit);
         }
-        let batch = connection.last_send_batch;
-        for publication in publications {
-            if self.pipeline.is_durable(batch) {
-                self.publish(publication);
-            } else {
-                self.publish_after(batch, publication);
-            }
-        }
+        connection.last_send_batch
     }
 
     pub(super) fn publish_after(&mut self, batch: u64, publication: Publication) {
-        self.memory += publication.message.size() as u64;
+        if self.pipeline.is_durable(batch) {
+            return self.publish(publication);
+        }
+        if !publication.unstored.is_empty() {
+            self.pipeline.crowd(publication.message.size() as u64);
+        }
         self.pipeline.after(batch, Effect::Publish(publication));
     }
 
-    /// Publishes what [`Self::publish_after`] put off.
-    pub(super) fn publish_committed(&mut self, publication: Publication) {
-        self.memory -= publication.message.size() as u64;
-        self.room_changed = true;
-        self.publish(publication);
+    pub(super) fn publish(&mut self, Publication { id, message, slots, unstored }: Publication) {
+        for slot in slots {
+            self.reveal(slot, || Some(Entry::new(slot.number, id, message.clone())));
+        }
+        for stream in unstored {
+            self.append_unstored(stream, id, &message);
+        }
     }
 
-    fn publish(&mut self, Publication { id, message, slots, unstored }: Publication) {
-        for slot in slots {
-            let Some(stream) = self.streams.get_mut(&slot.stream) else { continue };
-            let index = stream.lane(slot.lane, true);
-            let lane = &mut stream.lanes[index];
-            lane.last = slot.number;
-            if !stream.active.is_empty() {
-                lane.keep(
-                    Entry::new(slot.number, id, message.clone()),
-                    stream.active.len(),
-                    &mut self.memory,
-                );
-                self.grown.insert(slot.stream);
-                self.wake_stream(slot.stream);
+    /// Shows consumers a lane up to a committed place, whose message saves them a read if it is at hand.
+    pub(super) fn reveal(&mut self, slot: Slot, entry: impl FnOnce() -> Option<Entry>) {
+        let Some(stream) = self.streams.get_mut(&slot.stream) else { return };
+        let index = stream.lane(slot.lane, true);
+        stream.lanes[index].last = slot.number;
+        if !stream.active.is_empty() {
+            if let Some(entry) = entry() {
+                stream.lanes[index].keep(entry, stream.active.len(), &mut self.usage);
             }
+            self.wake_stream(slot.stream);
         }
-        for stream_id in unstored {
-            let Some(stream) = self.streams.get_mut(&stream_id) else { continue };
-            let index = stream.lane(Message::DEFAULT_PRIORITY, false);
-            let lane = &mut stream.lanes[index];
-            lane.last = next(&mut lane.assigned);
-            lane.keep(
-                Entry::new(lane.last, id, message.clone()),
-                stream.subscriptions.len(),
-                &mut self.memory,
-            );
-            self.wake_stream(stream_id);
-        }
+    }
+
+    pub(super) fn append_unstored(&mut self, stream_id: StreamId, id: u64, message: &Arc<Message>) {
+        let Some(stream) = self.streams.get_mut(&stream_id) else { return };
+        let index = stream.lane(Message::DEFAULT_PRIORITY, false);
+        let lane = &mut stream.lanes[index];
+        lane.last = next(&mut lane.assigned);
+        lane.keep(Entry::new(lane.last, id, message.clone()), stream.subscriptions.len(), &mut self.usage);
+        self.wake_stream(stream_id);
     }
 
     fn wake_stream(&mut self, id: StreamId) {
+        self.grown.insert(id);
         for &id in &self.streams[id].active {
             if !std::mem::replace(&mut self.subscriptions[id].dirty, true) {
                 self.dirty.push_back(id);
-            }
-        }
-    }
-
-    /// Forgets stored messages that consumers have not kept up with. They are read again when wanted.
-    pub(super) fn trim_tails(&mut self) {
-        while let Some(id) = self.grown.pop_first() {
-            let Some(stream) = self.streams.get_mut(&id) else { continue };
-            let is_wasteful = stream.active.is_empty() || self.memory > self.config.memory_limit / 2;
-            for lane in stream.lanes.iter_mut().filter(|lane| lane.stored) {
-                lane.trim(if is_wasteful { 0 } else { limits::TAIL_BYTES }, &mut self.memory);
             }
         }
     }

@@ -11,7 +11,7 @@ use foldhash::HashMap;
 
 use super::state::LinkId;
 use super::{Core, next};
-use crate::message::{EndpointId, Message};
+use crate::message::{EndpointId, Message, MessageId};
 use crate::store::{Change, Commit};
 
 /// The first byte of the keyed records that hold windows. The window's 32-bit place follows.
@@ -143,23 +143,27 @@ impl Core {
     }
 
     /// Notes accepted messages, durably if `commit` stores anything.
-    pub(super) fn remember_sent(&mut self, link: LinkId, messages: &[Arc<Message>], commit: &mut Commit) {
+    pub(super) fn remember_sent<'a>(
+        &mut self,
+        link: LinkId,
+        ids: impl IntoIterator<Item = &'a MessageId>,
+        commit: &mut Commit,
+    ) {
         if !self.may_resend(link) {
             return;
         }
-        let is_stored = !commit.is_empty();
-        for run in messages.chunk_by(|one, other| one.id.producer == other.id.producer) {
-            let producer = &run[0].id.producer;
+        let (is_stored, capacity) = (!commit.is_empty(), self.config.max_failover_producers);
+        let mut ids = ids.into_iter().peekable();
+        while let Some(MessageId { producer, sequence }) = ids.next() {
             // Producers of unstored messages alone must not push out those that matter more.
-            if !is_stored
-                && self.resends.windows.len() >= self.config.max_failover_producers
-                && !self.resends.windows.contains_key(producer)
-            {
+            let windows = &self.resends.windows;
+            if !is_stored && windows.len() >= capacity && !windows.contains_key(producer) {
                 continue;
             }
-            let window = self.resends.touch(producer, self.config.max_failover_producers);
-            for message in run {
-                window.insert(message.id.sequence, self.config.failover_audit_depth);
+            let window = self.resends.touch(producer, capacity);
+            window.insert(*sequence, self.config.failover_audit_depth);
+            while let Some(id) = ids.next_if(|id| id.producer == *producer) {
+                window.insert(id.sequence, self.config.failover_audit_depth);
             }
             if is_stored {
                 commit.push(window.record(producer));

@@ -2,11 +2,15 @@
 
 use bytes::Bytes;
 
+use super::policies::Policies;
 use super::state::{Stream, Subscription};
+use super::transaction::parked;
 use super::{Core, Ids, resend};
 use crate::config::BrokerConfig;
 use crate::message::Millis;
-use crate::store::{Change, Limit, Store, StoreError};
+use crate::store::{Change, Limit, Store, StoreError, SubscriptionId};
+
+const PAGE: Limit = Limit { count: 1_024, bytes: 1 << 20 };
 
 impl Core {
     pub(crate) fn restore(config: BrokerConfig, store: &dyn Store, now: Millis) -> Result<Self, StoreError> {
@@ -19,9 +23,11 @@ impl Core {
             tag: now << 14,
             ..Ids::default()
         };
-        let mut core = Self { config, now, ids, ..Self::default() };
+        let mut core =
+            Self { policies: Policies::new(&config.policies), config, now, ids, ..Self::default() };
         for (id, state) in catalog.streams {
-            let mut stream = Stream::new(state.key, true);
+            let policy = core.policies.of(&state.key.destination).clone();
+            let mut stream = Stream::new(state.key, policy, true);
             for (priority, stored) in state.lanes {
                 let index = stream.lane(priority, true);
                 let lane = &mut stream.lanes[index];
@@ -48,13 +54,37 @@ impl Core {
                 }
             }
             core.insert_subscription(id, subscription);
+            core.count_backlog(store, id)?;
         }
         for_each_record(store, resend::KEY_PREFIX, |key, value| {
             if !core.resends.restore(key, value) {
                 tracing::warn!("a producer's stored window is damaged, so its resends may not be recognised");
             }
         })?;
+        for_each_record(store, parked::KEY_PREFIX, |key, _| {
+            let holder = key[1..].try_into().map(u64::from_be_bytes);
+            for change in holder.into_iter().flat_map(parked::release) {
+                core.pipeline.commit_lazily(change, now);
+            }
+        })?;
         Ok(core)
+    }
+
+    /// Measures a backlog that counts as memory, which its limit keeps small.
+    fn count_backlog(&mut self, store: &dyn Store, id: SubscriptionId) -> Result<(), StoreError> {
+        let stream = self.subscriptions[id].stream;
+        if !self.streams[stream].counts_backlog() {
+            return Ok(());
+        }
+        for lane in self.streams[stream].lanes.iter().map(|lane| lane.priority).collect::<Vec<_>>() {
+            let mut from = Some(1);
+            while let Some(number) = from {
+                let page = store.read(id, lane, number, PAGE)?;
+                self.count_stored(stream, page.entries.iter().map(|it| it.message.size() as u64).sum());
+                from = page.through.checked_add(1);
+            }
+        }
+        Ok(())
     }
 }
 
@@ -66,7 +96,7 @@ fn for_each_record(
 ) -> Result<(), StoreError> {
     let mut from = vec![prefix];
     loop {
-        let records = store.scan(&from, &[prefix + 1], Limit { count: 1_024, bytes: 1 << 20 })?;
+        let records = store.scan(&from, &[prefix + 1], PAGE)?;
         records.iter().for_each(|(key, value)| visit(key, value));
         let Some((last, _)) = records.last() else { return Ok(()) };
         from = [last, &[0][..]].concat();

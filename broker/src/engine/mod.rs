@@ -11,12 +11,14 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::thread::JoinHandle;
 
+use cairn_disk::RealDisk;
 use parking_lot::Mutex;
 
 pub use link::Link;
 
 use crate::config::BrokerConfig;
 use crate::core::Core;
+use crate::scratch::Scratch;
 use crate::store::{Store, StoreError};
 use shared::Shared;
 
@@ -36,7 +38,9 @@ impl Broker {
     /// Starts a broker on what `store` holds.
     pub fn start(store: Arc<dyn Store>, config: BrokerConfig) -> Result<Self, StoreError> {
         let name = config.name.clone();
-        let shared = Arc::new(Shared::new(Core::restore(config, &*store, shared::wall_clock())?));
+        let scratch =
+            config.temp_directory.clone().map(|directory| Scratch::open(Arc::new(RealDisk), directory));
+        let shared = Arc::new(Shared::new(Core::restore(config, &*store, shared::wall_clock())?, scratch));
         let running =
             Running { name, shared, store: Mutex::new(Some(store.clone())), workers: Mutex::default() };
         for (name, work) in workers::ALL {
@@ -93,6 +97,7 @@ impl Running {
                 self.shared.fail("one of the broker's threads has panicked".to_owned());
             }
         }
+        self.shared.scratch.iter().for_each(Scratch::clear);
         let failure = self.shared.lock().failure.clone();
         failure.map_or_else(|| store.close(), |failure| Err(StoreError::new(failure)))
     }

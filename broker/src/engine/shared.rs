@@ -9,9 +9,11 @@ use smallvec::SmallVec;
 
 use crate::core::{Core, LinkId};
 use crate::message::Millis;
+use crate::scratch::Scratch;
 
 pub(super) struct Shared {
     state: Mutex<State>,
+    pub(super) scratch: Option<Scratch>,
     pub(super) writer: Condvar,
     pub(super) reader: Condvar,
     pub(super) janitor: Condvar,
@@ -34,7 +36,7 @@ pub(super) fn wall_clock() -> Millis {
 }
 
 impl Shared {
-    pub(super) fn new(core: Core) -> Self {
+    pub(super) fn new(core: Core, scratch: Option<Scratch>) -> Self {
         let state = State {
             core,
             wakers: HashMap::default(),
@@ -45,6 +47,7 @@ impl Shared {
         };
         Self {
             state: Mutex::new(state),
+            scratch,
             writer: Condvar::new(),
             reader: Condvar::new(),
             janitor: Condvar::new(),
@@ -66,7 +69,7 @@ impl Shared {
             state.core.take_woken().filter_map(|link| state.wakers.remove(&link)).collect();
         let is_due = |until: &mut Millis| state.core.due().is_some_and(|due| due < *until);
         let wakes_writer = state.writer_sleeps_until.take_if(is_due).is_some();
-        let wakes_reader = state.core.has_reads();
+        let wakes_reader = state.core.has_errands();
         drop(guard);
         if wakes_writer {
             self.writer.notify_one();

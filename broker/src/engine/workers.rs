@@ -58,16 +58,16 @@ fn write(shared: &Shared, store: &dyn Store) -> Result<(), StoreError> {
 
 fn read(shared: &Shared, store: &dyn Store) -> Result<(), StoreError> {
     loop {
-        let read = {
+        let errand = {
             let mut state = shared.lock();
-            shared.reader.wait_while(&mut state, |state| !state.stopping && !state.core.has_reads());
-            match state.core.next_read() {
-                Some(read) if !state.stopping => read,
+            shared.reader.wait_while(&mut state, |state| !state.stopping && !state.core.has_errands());
+            match state.core.next_errand() {
+                Some(errand) if !state.stopping => errand,
                 _ => return Ok(()),
             }
         };
-        let loaded = read.run(store)?;
-        shared.change(|state| state.core.loaded(loaded));
+        let report = errand.run(store, shared.scratch.as_ref())?;
+        shared.change(|state| state.core.report(report));
     }
 }
 

@@ -82,6 +82,25 @@ impl Destination {
         listed.map(|name| Self::parse(name, self.kind)).chain((!is_list).then(|| self.clone()))
     }
 
+    /// Whether `other` is of the same kind and its name fits this pattern. `a.>` also matches `a`.
+    pub(crate) fn matches(&self, other: &Self) -> bool {
+        let mut parts = other.name.split('.');
+        for pattern in self.name.split('.') {
+            match (pattern, parts.next()) {
+                (">", _) => return self.kind == other.kind,
+                ("*", Some(_)) => {}
+                (literal, Some(part)) if literal == part => {}
+                _ => return false,
+            }
+        }
+        self.kind == other.kind && parts.next().is_none()
+    }
+
+    /// Orders patterns that match the same name: the lower one is the more specific.
+    pub(crate) fn vagueness(&self) -> Vec<u8> {
+        self.name.split('.').map(|part| u8::from(part == "*") + 2 * u8::from(part == ">")).collect()
+    }
+
     /// Whether it ends with the connection that made it.
     pub fn is_temporary(&self) -> bool {
         matches!(self.kind, DestinationKind::TempQueue | DestinationKind::TempTopic)

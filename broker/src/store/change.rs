@@ -142,6 +142,11 @@ impl Change {
     /// The [`cost`](Self::cost) of a change that carries no text.
     pub(crate) const SMALL_COST: u64 = FIXED as u64;
 
+    /// The [`cost`](Self::cost) of placing a held message in this many lanes.
+    pub(crate) fn cost_of_placing(slots: usize) -> u64 {
+        (FIXED + PER_SLOT * slots) as u64
+    }
+
     /// The [`cost`](Self::cost) of adding a message to this many lanes.
     pub(crate) fn cost_of_message(message: &Message, slots: usize) -> u64 {
         (message.size() + PER_SLOT * slots) as u64
@@ -159,7 +164,7 @@ impl Change {
             Self::CloseStream(_) | Self::Unsubscribe(_) => 2 * FIXED,
             Self::Add { message, slots, .. } => return Self::cost_of_message(message, slots.len()),
             Self::Hold { message, .. } => message.size(),
-            Self::Place { slots, .. } => FIXED + PER_SLOT * slots.len(),
+            Self::Place { slots, .. } => return Self::cost_of_placing(slots.len()),
             Self::Put { key, value } => FIXED + key.len() + value.len(),
             Self::Delete { key } => FIXED + key.len(),
             _ => FIXED,

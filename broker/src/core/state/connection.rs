@@ -7,7 +7,7 @@ use super::ConsumerId;
 use crate::core::limits;
 use crate::core::transaction::Transaction;
 use crate::link::{ConnectionSpec, ConsumerKey, Event, Request, TransactionId};
-use crate::message::{Destination, EndpointId};
+use crate::message::{Destination, EndpointId, Millis};
 
 /// Names a link for as long as the process runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -37,8 +37,8 @@ pub(in crate::core) struct Connection {
     /// Consumers that were passed over because the outbox was full, oldest first.
     pub(in crate::core) starved: Vec<ConsumerId>,
 
-    /// Requests that could not run yet, in order.
-    pub(in crate::core) held: VecDeque<Request>,
+    /// Requests that could not run yet, in order, each with the time at which it came.
+    pub(in crate::core) held: VecDeque<(Millis, Request)>,
     pub(in crate::core) hindrances: foldhash::HashSet<Hindrance>,
     /// Every further request waits behind the held ones.
     pub(in crate::core) stalled: bool,
@@ -50,6 +50,8 @@ pub(in crate::core) struct Connection {
     pub(in crate::core) last_batch: u64,
     /// The last batch with a message of this connection's, which its later messages must not pass.
     pub(in crate::core) last_send_batch: u64,
+    /// Unstored messages of its last transaction are still on their way, and its later ones must not pass.
+    pub(in crate::core) is_forwarding: bool,
 }
 
 impl Connection {

@@ -20,6 +20,7 @@ pub(in crate::core) struct InFlight {
     pub(in crate::core) tag: u64,
     pub(in crate::core) id: MessageId,
     pub(in crate::core) place: Place,
+    pub(in crate::core) bytes: u64,
     /// The count that it was delivered with.
     pub(in crate::core) redeliveries: u32,
     /// How often the client has rolled it back since.

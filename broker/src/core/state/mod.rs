@@ -2,6 +2,7 @@
 
 mod connection;
 mod consumer;
+mod lane;
 mod stream;
 mod subscription;
 
@@ -12,6 +13,7 @@ use std::ops::{Index, IndexMut};
 pub(crate) use connection::LinkId;
 pub(super) use connection::{Connection, Hindrance};
 pub(super) use consumer::{Consumer, ConsumerId, InFlight};
+pub(super) use lane::{Lane, SpilledPage, Usage};
 pub(super) use stream::{LaneIndex, Stream};
 pub(super) use subscription::{Place, Reader, Subscription};
 

@@ -1,11 +1,11 @@
 //! One position in a stream, and the consumers that share it.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::stream::Lane;
-use super::{ConsumerId, LaneIndex};
+use super::{ConsumerId, Lane, LaneIndex, Usage};
 use crate::core::dead_letter::Condemned;
 use crate::message::Millis;
 use crate::store::{DurableName, Entry, NumberSet, StreamId, SubscriptionId};
@@ -47,6 +47,8 @@ pub(in crate::core) struct Subscription {
     pub(in crate::core) name: Option<DurableName>,
     /// It ends with its one consumer, so a message is never needed again once delivered.
     pub(in crate::core) fleeting: bool,
+    /// It holds messages of a transaction that has committed.
+    pub(in crate::core) is_forwarded: bool,
     pub(in crate::core) offline_since: Option<Millis>,
     /// In the order in which they get their turn.
     pub(in crate::core) readers: VecDeque<Reader>,
@@ -70,6 +72,7 @@ impl Subscription {
             stream,
             name,
             fleeting: false,
+            is_forwarded: false,
             offline_since: None,
             readers: VecDeque::new(),
             dirty: false,
@@ -102,11 +105,32 @@ impl Subscription {
 
     /// Passes over numbers that the store did not return: acknowledged ones, or damaged ones, which stay
     /// in the store for repair.
-    pub(in crate::core) fn skip(&mut self, lane: LaneIndex, first: u64, last: u64) {
-        if first <= last {
-            self.taken(lane).insert_range(first, last);
-            self.condemned.remove(lane, first, last);
+    pub(in crate::core) fn skip(
+        &mut self,
+        index: LaneIndex,
+        lane: &mut Lane,
+        numbers: Range<u64>,
+        usage: &mut Usage,
+    ) {
+        if numbers.is_empty() {
+            return;
         }
+        if !lane.stored {
+            for number in numbers.clone() {
+                if self.next_available(index, lane, number) == number
+                    || self.condemned.contains(index, number)
+                {
+                    lane.release(number, usage);
+                }
+            }
+        }
+        self.taken(index).insert_range(numbers.start, numbers.end - 1);
+        self.condemned.remove(index, numbers.start, numbers.end - 1);
+    }
+
+    /// Whether anything takes its messages.
+    pub(in crate::core) fn is_read(&self) -> bool {
+        !self.readers.is_empty() || self.is_forwarded
     }
 
     /// Makes a taken message available again, ahead of all later ones.

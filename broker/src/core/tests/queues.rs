@@ -23,7 +23,7 @@ fn backlog_comes_in_order_across_pages_and_a_crash() {
     rig.send(&orders(), &numbers(1..=3_000));
     rig.crash();
     assert_eq!(rig.empty(&orders()), numbers(1..=3_000));
-    assert_eq!(rig.core.memory, 0);
+    assert_eq!(rig.core.usage.memory, 0);
     rig.crash();
     assert_eq!(rig.empty(&orders()), NOTHING);
 }
@@ -113,7 +113,7 @@ fn non_persistent_messages_keep_their_place_but_not_across_a_crash() {
             rig.crash();
         }
         assert_eq!(rig.empty(&orders()), if crashes { vec!["1", "3"] } else { vec!["1", "2", "3"] });
-        assert_eq!(rig.core.memory, 0);
+        assert_eq!(rig.core.usage.memory, 0);
     }
 }
 

@@ -4,10 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use cairn_disk::SimDisk;
 
 use crate::core::{Core, LinkId, Write};
+use crate::scratch::Scratch;
 use crate::store::{MemoryStore, Room, Store};
 use crate::*;
+
+pub(super) const TEMP: &str = "/temp";
 
 pub(super) struct Rig {
     pub(super) core: Core,
@@ -19,6 +23,10 @@ pub(super) struct Rig {
     pub(super) now: Millis,
     /// How many commits calls the store has had.
     pub(super) syncs: usize,
+    pub(super) peak_memory: u64,
+    /// Has the temporary files.
+    pub(super) disk: SimDisk,
+    scratch: Scratch,
     config: BrokerConfig,
     sent: i64,
     events: BTreeMap<LinkId, Vec<Event>>,
@@ -59,7 +67,10 @@ impl Rig {
 
     pub(super) fn with(configure: impl FnOnce(&mut BrokerConfig)) -> Self {
         let (mut config, store, now) = (BrokerConfig::default(), MemoryStore::new(), 1_000_000);
+        config.temp_directory = Some(TEMP.into());
         configure(&mut config);
+        let disk = SimDisk::new(0);
+        let scratch = Scratch::open(Arc::new(disk.clone()), TEMP.into());
         let core = Core::restore(config.clone(), &store, now).unwrap();
         Self {
             core,
@@ -68,6 +79,9 @@ impl Rig {
             frozen: false,
             now,
             syncs: 0,
+            peak_memory: 0,
+            disk,
+            scratch,
             config,
             sent: 0,
             events: BTreeMap::new(),
@@ -92,14 +106,15 @@ impl Rig {
     pub(super) fn run(&mut self) {
         loop {
             self.core.settle();
+            self.peak_memory = self.peak_memory.max(self.core.usage.memory);
             let woken: Vec<_> = self.core.take_woken().collect();
             for &link in &woken {
                 if let Some(events) = self.events.get_mut(&link) {
                     self.core.take_events(link, events);
                 }
             }
-            if let Some(read) = self.core.next_read() {
-                self.core.loaded(read.run(&self.store).unwrap());
+            if let Some(errand) = self.core.next_errand() {
+                self.core.report(errand.run(&self.store, Some(&self.scratch)).unwrap());
                 continue;
             }
             match if self.frozen { None } else { self.core.next_write() } {

@@ -66,5 +66,5 @@ fn stuck_socket_costs_bounded_memory_and_slows_no_other_subscriber() {
         numbers(1..=200).iter().map(|number| number.clone() + &" ".repeat(100_000)).collect();
     rig.send(&news(), &bodies);
     assert_eq!(rig.drain(healthy), numbers(1..=200));
-    assert!(rig.core.memory + (rig.core.connections[stuck.0].outbox_bytes as u64) < 5 << 20);
+    assert!(rig.core.usage.memory + (rig.core.connections[stuck.0].outbox_bytes as u64) < 5 << 20);
 }

@@ -26,7 +26,7 @@ fn topic_reaches_those_present_and_stores_nothing_for_them() {
     rig.send(&news(), &["1", "2"]);
     assert_eq!(rig.bodies(one), ["1", "2"]);
     assert_eq!(rig.bodies(other), ["1", "2"]);
-    assert_eq!((rig.syncs, rig.core.memory), (0, 0));
+    assert_eq!((rig.syncs, rig.core.usage.memory), (0, 0));
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn unsubscribing_discards_the_backlog_and_frees_its_memory() {
     assert_eq!(collect(&mut rig, "stays"), ["1", "2"]);
     let link = rig.connect();
     rig.ask(link, unsubscribe("leaves")).unwrap();
-    assert_eq!(rig.core.memory, 0);
+    assert_eq!(rig.core.usage.memory, 0);
     assert_eq!(rig.ask(link, unsubscribe("leaves")).unwrap_err().kind, RefusalKind::InvalidDestination);
     assert_eq!(collect(&mut rig, "leaves"), NOTHING);
 }

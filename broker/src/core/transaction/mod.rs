@@ -3,19 +3,29 @@
 //! Invariant: a transaction that lost any step cannot commit. Clients do not wait for the steps, so the
 //! commit is their first chance to hear of it.
 
+pub(super) mod parked;
+
+use std::collections::VecDeque;
 use std::sync::Arc;
 
+pub(super) use parked::Forwarding;
+use parked::Parked;
+
 use super::admission::Stop;
-use super::pipeline::append;
+use super::pipeline::{Shortage, append};
 use super::state::{ConsumerId, InFlight, LinkId};
 use super::{Core, limits};
 use crate::link::{Delivered, Refusal, RefusalKind, TransactionId};
-use crate::message::Message;
+use crate::message::{Destination, Message};
 use crate::store::{Change, Commit};
 
 #[derive(Default)]
 pub(super) struct Transaction {
-    sends: Vec<Arc<Message>>,
+    /// Where its first message goes.
+    pub(super) destination: Option<Destination>,
+    parked: Parked,
+    /// Those after the parked ones.
+    sends: VecDeque<Arc<Message>>,
     /// The size of `sends`.
     bytes: u64,
     /// It owns these, so that they outlive their consumers.
@@ -26,7 +36,11 @@ pub(super) struct Transaction {
 
 impl Transaction {
     fn check_size(&self) -> Result<(), Refusal> {
-        limits::check(self.sends.len() + self.acks.len(), limits::TRANSACTION_STEPS, "steps in a transaction")
+        limits::check(
+            self.parked.ids.len() + self.sends.len() + self.acks.len(),
+            limits::TRANSACTION_STEPS,
+            "steps in a transaction",
+        )
     }
 }
 
@@ -54,21 +68,39 @@ impl Core {
         id: &TransactionId,
         message: &Arc<Message>,
     ) -> Result<(), Stop> {
-        let (bytes, limit) = (message.size() as u64, self.config.memory_limit);
-        let mut verdict = self.check_sendable(&message.destination);
-        if self.memory + bytes > limit {
-            let reason = format!("open transactions have reached the memoryUsage limit of {limit} bytes");
-            verdict = Err(Refusal::new(RefusalKind::NoSpace, reason));
-        }
-        let transaction = self.transaction(link, id)?;
-        if let Err(refusal) = verdict.and_then(|()| transaction.check_size()) {
+        let mut transaction = std::mem::take(self.transaction(link, id)?);
+        let outcome = self.add_send(link, &mut transaction, message);
+        if let Err(Stop::Refused(refusal)) = &outcome {
             transaction.doom.get_or_insert_with(|| refusal.reason.clone());
-            return Err(refusal.into());
         }
-        transaction.sends.push(message.clone());
+        *self.transaction(link, id)? = transaction;
+        outcome
+    }
+
+    fn add_send(
+        &mut self,
+        link: LinkId,
+        transaction: &mut Transaction,
+        message: &Arc<Message>,
+    ) -> Result<(), Stop> {
+        self.check_sendable(&message.destination)?;
+        transaction.check_size()?;
+        let (bytes, limit) = (message.size() as u64, self.config.memory_limit);
+        if transaction.bytes + bytes > limits::TRANSACTION_BYTES.min(limit / 8) || self.usage.memory > limit {
+            self.park(link, transaction)?;
+        }
+        transaction.destination.get_or_insert_with(|| message.destination.clone());
+        transaction.sends.push_back(message.clone());
         transaction.bytes += bytes;
-        self.memory += bytes;
+        self.usage.memory += bytes;
         Ok(())
+    }
+
+    /// Makes sure that a transaction cannot commit.
+    pub(super) fn doom(&mut self, link: LinkId, id: &TransactionId, reason: &str) {
+        if let Ok(transaction) = self.transaction(link, id) {
+            transaction.doom.get_or_insert_with(|| reason.to_owned());
+        }
     }
 
     pub(super) fn ack_in_transaction(
@@ -99,11 +131,11 @@ impl Core {
     }
 
     pub(super) fn commit(&mut self, link: LinkId, id: &TransactionId) -> Result<(), Stop> {
-        let transaction = std::mem::take(self.transaction(link, id)?);
-        match self.try_commit(link, &transaction) {
+        let mut transaction = std::mem::take(self.transaction(link, id)?);
+        match self.try_commit(link, &mut transaction) {
             Ok(()) => {
                 self.connections[link].transactions.remove(id);
-                self.memory -= transaction.bytes;
+                self.usage.memory -= transaction.bytes;
                 self.room_changed = true;
                 Ok(())
             }
@@ -119,32 +151,54 @@ impl Core {
         }
     }
 
-    fn try_commit(&mut self, link: LinkId, transaction: &Transaction) -> Result<(), Stop> {
+    fn try_commit(&mut self, link: LinkId, transaction: &mut Transaction) -> Result<(), Stop> {
         if let Some(reason) = &transaction.doom {
             return Err(Refusal::new(RefusalKind::RolledBack, reason).into());
         }
-        let sender = self.connections[link].spec.as_ref().map(|spec| spec.identity().clone());
-        let mut routed = Vec::with_capacity(transaction.sends.len());
-        for message in &transaction.sends {
+        if !transaction.parked.ids.is_empty() {
+            if self.connections[link].is_forwarding {
+                return Err(Shortage::Behind.into());
+            }
+            self.park(link, transaction)?;
+        }
+        let Transaction { parked, sends, acks, .. } = &*transaction;
+        let sender = self.sender(link);
+        let mut routed = Vec::with_capacity(sends.len());
+        for message in sends {
             if !self.is_resent(link, message) {
                 routed.push(self.route(message, sender.as_ref())?);
             }
         }
-        let cost: u64 = routed.iter().map(|routed| routed.cost()).sum();
+        // A transaction cannot be split, so it needs room in memory only for its first byte.
+        routed.iter().try_for_each(|routed| self.admit_in_memory(link, routed, 1))?;
+        for stream in parked.streams() {
+            if self.streams.get(&stream).is_some_and(|stream| stream.counts_backlog()) {
+                self.admit_to_memory(stream, 1)?;
+            }
+        }
+        let cost = parked.cost() + routed.iter().map(|routed| routed.cost()).sum::<u64>();
         // Acknowledgements alone need no room: they are how a full store is emptied.
         if cost > 0 {
-            self.pipeline.admit(cost + transaction.acks.len() as u64 * Change::SMALL_COST)?;
+            self.pipeline.admit(cost + acks.len() as u64 * Change::SMALL_COST)?;
         }
 
         let mut commit = Commit::with_capacity(routed.len() + 1);
+        let reveal = self.place_parked(parked, &mut commit);
         let publications: Vec<_> = routed.into_iter().map(|routed| self.place(routed, &mut commit)).collect();
-        for (_, delivery) in &transaction.acks {
-            if let Some(change) = self.consume(delivery.place) {
+        for (_, delivery) in acks {
+            if let Some(change) = self.consume(delivery.place, delivery.bytes) {
                 append(&mut commit, change);
             }
         }
-        self.remember_sent(link, &transaction.sends, &mut commit);
-        self.commit_and_publish(link, commit, publications);
+        self.remember_sent(
+            link,
+            parked.ids.iter().chain(sends.iter().map(|message| &message.id)),
+            &mut commit,
+        );
+        let batch = self.commit_sends(link, commit);
+        reveal.into_iter().for_each(|reveal| self.pipeline.after(batch, reveal));
+        publications.into_iter().for_each(|publication| self.publish_after(batch, publication));
+        self.forward_parked(link, parked);
         Ok(())
     }
 
@@ -156,8 +210,9 @@ impl Core {
     }
 
     pub(super) fn undo(&mut self, transaction: Transaction) {
-        self.memory -= transaction.bytes;
+        self.usage.memory -= transaction.bytes;
         self.room_changed = true;
+        self.discard_parked(&transaction.parked);
         self.undo_acks(transaction.acks);
     }
 

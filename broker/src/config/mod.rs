@@ -1,0 +1,57 @@
+//! The broker's settings. Their names and defaults are ActiveMQ's.
+
+mod policy;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use policy::{Policy, WhenFull};
+
+use crate::message::Destination;
+
+/// How the broker behaves. Where it stores is up to its [`Store`](crate::store::Store).
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct BrokerConfig {
+    /// `brokerName`.
+    pub name: String,
+    /// `memoryUsage`: the bytes of messages that the broker keeps in memory.
+    pub memory_limit: u64,
+    /// `tempUsage`: the bytes of non-persistent messages that it keeps in temporary files.
+    pub temp_limit: u64,
+    /// `tmpDataDirectory`: where those files go. No other broker may use it. Without one there are none.
+    pub temp_directory: Option<PathBuf>,
+    /// What happens to a send for which there is no room, unless its destination's policy says otherwise.
+    pub when_full: WhenFull,
+    /// `policyEntry`: destinations or patterns with their policies. Only the most specific one applies.
+    pub policies: Vec<(Destination, Policy)>,
+    /// `offlineDurableSubscriberTimeout`: a durable subscription that has had no consumer for this long ends.
+    pub offline_subscriber_timeout: Option<Duration>,
+    /// `offlineDurableSubscriberTaskSchedule`: how often that is checked.
+    pub offline_subscriber_schedule: Duration,
+    /// `maxFailoverProducersToTrack`: for how many producers resent messages are recognised.
+    pub max_failover_producers: usize,
+    /// `failoverProducersAuditDepth`: how many of each such producer's latest messages are recognised.
+    pub failover_audit_depth: u32,
+}
+
+impl Default for BrokerConfig {
+    fn default() -> Self {
+        Self {
+            name: "localhost".to_owned(),
+            memory_limit: 1 << 30,
+            temp_limit: 50 << 30,
+            temp_directory: None,
+            when_full: WhenFull::Wait,
+            policies: Vec::new(),
+            offline_subscriber_timeout: None,
+            offline_subscriber_schedule: Duration::from_secs(300),
+            max_failover_producers: 64,
+            failover_audit_depth: 2048,
+        }
+    }
+}
+
+pub(crate) fn millis(duration: Duration) -> crate::Millis {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
+}

@@ -1,0 +1,38 @@
+//! Settings of single destinations.
+
+use std::time::Duration;
+
+/// A `policyEntry`.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Policy {
+    /// `memoryLimit`: the bytes of messages kept in memory for a queue, or for each subscription to a topic.
+    pub memory_limit: Option<u64>,
+    /// `vmQueueCursor`: the whole backlog counts against the memory limits, and none goes to temporary files.
+    pub backlog_counts_as_memory: bool,
+    /// `producerFlowControl`: whether producers wait at `memory_limit`. They always do at the broker's limits.
+    pub producer_flow_control: bool,
+    /// Replaces the broker's own setting.
+    pub when_full: Option<WhenFull>,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            memory_limit: None,
+            backlog_counts_as_memory: false,
+            producer_flow_control: true,
+            when_full: None,
+        }
+    }
+}
+
+/// What happens to a send for which there is no room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WhenFull {
+    /// It waits until there is.
+    Wait,
+    /// It is refused after this long: `sendFailIfNoSpaceAfterTimeout`, or zero for `sendFailIfNoSpace`.
+    RefuseAfter(Duration),
+}

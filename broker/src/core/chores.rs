@@ -1,0 +1,70 @@
+//! What the core does because time has passed.
+
+use super::Core;
+use crate::config::millis;
+use crate::message::Millis;
+
+/// How often held requests are looked at even if nothing has changed, since they may time out.
+const HELD_MILLIS: Millis = 100;
+
+/// Something that happens now and then.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Timer {
+    last: Millis,
+}
+
+impl Timer {
+    fn due(self, period: Millis) -> Millis {
+        self.last.saturating_add(period.max(1))
+    }
+
+    /// Whether it is time, which it also is when the clock has been set back.
+    fn fires(&mut self, period: Millis, now: Millis) -> bool {
+        let fires = now >= self.due(period) || now < self.last;
+        if fires {
+            self.last = now;
+        }
+        fires
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Chores {
+    held: Timer,
+    abandoned: Timer,
+}
+
+impl Core {
+    pub(super) fn next_chore(&self) -> Option<Millis> {
+        let schedule = millis(self.config.offline_subscriber_schedule);
+        let held = (!self.waiting.is_empty()).then(|| self.chores.held.due(HELD_MILLIS));
+        let abandoned = self.config.offline_subscriber_timeout.map(|_| self.chores.abandoned.due(schedule));
+        [held, abandoned].into_iter().flatten().min()
+    }
+
+    pub(super) fn do_chores(&mut self) {
+        self.room_changed |= self.chores.held.fires(HELD_MILLIS, self.now);
+        if let Some(timeout) = self.config.offline_subscriber_timeout
+            && self.chores.abandoned.fires(millis(self.config.offline_subscriber_schedule), self.now)
+            && !self.stopping
+        {
+            self.end_abandoned_subscriptions(millis(timeout));
+        }
+    }
+
+    fn end_abandoned_subscriptions(&mut self, timeout: Millis) {
+        let is_abandoned = |since: Millis| self.now.saturating_sub(since) >= timeout;
+        let offline = self.subscriptions.iter().filter(|(_, it)| it.offline_since.is_some_and(is_abandoned));
+        let mut abandoned: Vec<_> = offline.filter_map(|(&id, it)| Some((id, it.name.clone()?))).collect();
+        abandoned.sort_unstable();
+        for (id, name) in abandoned {
+            tracing::info!(
+                "removed the durable subscription {:?} of client {:?} with its messages: it has been offline for \
+                 longer than offlineDurableSubscriberTimeout ({timeout} ms)",
+                name.name,
+                name.client_id
+            );
+            self.end_subscription(id);
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Work for the reader's thread, and the way back for its results.
+
+use super::Core;
+use super::load::Read;
+use super::memory::Spill;
+use crate::scratch::Scratch;
+use crate::store::{Page, Store, StoreError};
+
+/// Errands run one at a time and in order, so a temporary file is never removed under a read.
+#[derive(Debug)]
+pub(crate) struct Errand(pub(super) Task);
+
+#[derive(Debug)]
+pub(super) enum Task {
+    Read(Read),
+    Spill(Spill),
+    Discard(Vec<u64>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Report(Outcome);
+
+#[derive(Debug)]
+enum Outcome {
+    Loaded(Read, Page),
+    Spilled(Spill, Result<(), String>),
+    Nothing,
+}
+
+impl Errand {
+    pub(crate) fn run(self, store: &dyn Store, scratch: Option<&Scratch>) -> Result<Report, StoreError> {
+        Ok(Report(match self.0 {
+            Task::Read(read) => {
+                let page = read.run(store, scratch)?;
+                Outcome::Loaded(read, page)
+            }
+            Task::Spill(spill) => {
+                let outcome = spill.run(scratch);
+                Outcome::Spilled(spill, outcome)
+            }
+            Task::Discard(files) => {
+                scratch.into_iter().for_each(|scratch| files.iter().for_each(|&file| scratch.remove(file)));
+                Outcome::Nothing
+            }
+        }))
+    }
+}
+
+impl Core {
+    pub(crate) fn has_errands(&self) -> bool {
+        !self.errands.is_empty() || !self.usage.discarded.is_empty()
+    }
+
+    pub(crate) fn next_errand(&mut self) -> Option<Errand> {
+        self.queue_discards();
+        self.errands.pop_front().map(Errand)
+    }
+
+    /// Their space already counts as free, so they go before anything more is written.
+    pub(super) fn queue_discards(&mut self) {
+        if !self.usage.discarded.is_empty() {
+            self.errands.push_back(Task::Discard(std::mem::take(&mut self.usage.discarded)));
+        }
+    }
+
+    pub(crate) fn report(&mut self, Report(outcome): Report) {
+        match outcome {
+            Outcome::Loaded(read, page) => self.loaded(&read, page),
+            Outcome::Spilled(spill, outcome) => self.spilled(&spill, outcome),
+            Outcome::Nothing => {}
+        }
+    }
+}
