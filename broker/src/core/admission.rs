@@ -46,7 +46,7 @@ impl Core {
         if !was_waiting && !connection.held.is_empty() {
             self.waiting.push_back(link);
         }
-        connection.paused |= connection.inbox_bytes >= limits::INBOX_BYTES;
+        connection.paused |= connection.burden() >= limits::INBOX_BYTES;
         if connection.paused { Flow::Paused } else { Flow::Open }
     }
 
@@ -86,11 +86,11 @@ impl Core {
         let connection = &self.connections[link];
         let is_out_of_turn = match command {
             Command::Disconnect(_) | Command::Flush => false,
-            Command::Connect(_) => connection.ended,
+            Command::Connect(_) => connection.closed,
             _ => connection.spec.is_none(),
         };
         if is_out_of_turn {
-            let state = if connection.ended { "has been closed" } else { "has not introduced itself" };
+            let state = if connection.closed { "has been closed" } else { "has not introduced itself" };
             return Err(Refusal::new(RefusalKind::IllegalState, format!("the connection {state}")).into());
         }
         match command {
@@ -203,9 +203,9 @@ impl Core {
         self.resume_if_drained(link);
     }
 
-    fn resume_if_drained(&mut self, link: LinkId) {
+    pub(super) fn resume_if_drained(&mut self, link: LinkId) {
         let connection = &mut self.connections[link];
-        if connection.paused && connection.inbox_bytes < limits::INBOX_BYTES / 2 {
+        if connection.paused && connection.burden() < limits::INBOX_BYTES / 2 {
             connection.paused = false;
             self.emit(link, Event::Resume);
         }

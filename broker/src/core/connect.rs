@@ -54,8 +54,9 @@ impl Core {
         } else {
             events.append(&mut connection.outbox);
         }
-        connection.outbox_bytes = 0;
+        (connection.outbox_bytes, connection.unread_bytes) = (0, 0);
         let mut starved = mem::take(&mut connection.starved);
+        self.resume_if_drained(link);
         // The first may fill the outbox alone, so another is first next time.
         starved.sort_by_key(|id| self.consumers.get(id).map(|consumer| consumer.last_tag));
         for id in starved {
@@ -109,7 +110,7 @@ impl Core {
 
     pub(super) fn disconnect(&mut self, link: LinkId, seen: Seen) {
         let connection = &mut self.connections[link];
-        connection.ended = true;
+
         let Some(spec) = connection.spec.take() else { return };
         let transactions = mem::take(&mut connection.transactions);
         let consumers: Vec<_> = connection.consumers.keys().copied().collect();
@@ -129,6 +130,7 @@ impl Core {
     pub(super) fn close(&mut self, link: LinkId, why: Refusal) {
         self.disconnect(link, Seen::All);
         let connection = &mut self.connections[link];
+        connection.closed = true;
         connection.held.clear();
         // Their messages have just been given back, and must not arrive twice.
         connection.outbox.retain(|event| !matches!(event, Event::Deliver(_)));

@@ -177,6 +177,13 @@ impl Core {
         if connection.outbox.is_empty() {
             self.woken.push(link);
         }
+        connection.unread_bytes += match &event {
+            Event::Deliver(_) => 0,
+            Event::Done(_, Err(refusal)) | Event::Failed(refusal) => {
+                limits::REQUEST_BYTES + refusal.reason.len()
+            }
+            _ => limits::REQUEST_BYTES,
+        };
         connection.outbox.push(event);
     }
 

@@ -25,15 +25,17 @@ pub(in crate::core) enum Hindrance {
 pub(in crate::core) struct Connection {
     /// Set between `Connect` and the end.
     pub(in crate::core) spec: Option<Arc<ConnectionSpec>>,
-    /// It has disconnected or been closed, and may do nothing more.
-    pub(in crate::core) ended: bool,
+    /// The broker has closed it, and it may do nothing more.
+    pub(in crate::core) closed: bool,
     /// Its link is gone, and it stays only until its held requests have run.
     pub(in crate::core) abandoned: bool,
     pub(in crate::core) consumers: BTreeMap<ConsumerKey, ConsumerId>,
     pub(in crate::core) transactions: BTreeMap<TransactionId, Transaction>,
 
     pub(in crate::core) outbox: Vec<Event>,
+    /// The size of the deliveries in the outbox, and of its other events.
     pub(in crate::core) outbox_bytes: usize,
+    pub(in crate::core) unread_bytes: usize,
     /// Consumers that were passed over because the outbox was full, oldest first.
     pub(in crate::core) starved: Vec<ConsumerId>,
 
@@ -55,6 +57,11 @@ pub(in crate::core) struct Connection {
 }
 
 impl Connection {
+    /// What its requests take while they wait, and their answers until they are read.
+    pub(in crate::core) fn burden(&self) -> usize {
+        self.inbox_bytes + self.unread_bytes
+    }
+
     pub(in crate::core) fn is_congested(&self) -> bool {
         self.outbox_bytes >= limits::OUTBOX_BYTES
     }

@@ -78,3 +78,16 @@ fn nothing_works_before_connecting() {
     let (link, message) = (rig.link(), rig.message(&orders(), "order"));
     assert_eq!(rig.ask(link, send(message)).unwrap_err().kind, RefusalKind::IllegalState);
 }
+
+#[test]
+fn client_that_never_reads_its_refusals_is_paused_until_it_does() {
+    let mut rig = Rig::new();
+    let link = rig.connect();
+    rig.stall(link);
+    let is_paused = |_| rig.submit(link, None, Command::Commit(TransactionId::Local(1))) == Flow::Paused;
+    assert!((0..10_000).any(is_paused));
+    let mut events = Vec::new();
+    rig.core.take_events(link, &mut events);
+    rig.core.take_events(link, &mut events);
+    assert!(matches!(events.last(), Some(Event::Resume)));
+}
