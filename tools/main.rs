@@ -5,6 +5,7 @@ mod logging;
 mod process;
 mod receive;
 mod remote;
+mod run;
 mod send;
 mod units;
 
@@ -23,6 +24,8 @@ use tracing::level_filters::LevelFilter;
   cairnmq send queue://orders hello && cairnmq receive queue://orders --count 1"
 )]
 enum Command {
+    /// Run the broker
+    Run(run::RunArgs),
     /// Send messages to a queue or topic
     Send(send::SendArgs),
     /// Print the messages of a queue, topic or durable subscription, and acknowledge them
@@ -33,8 +36,9 @@ enum Command {
 
 impl Command {
     fn execute(self) -> anyhow::Result<()> {
-        logging::start(LevelFilter::WARN)?;
+        logging::start(if matches!(self, Self::Run(_)) { LevelFilter::INFO } else { LevelFilter::WARN })?;
         match self {
+            Self::Run(args) => run::run(args),
             Self::Send(args) => send::run(args),
             Self::Receive(args) => receive::run(args),
             Self::Bench(args) => bench::run(args),
@@ -64,7 +68,7 @@ mod tests {
         let manual = include_str!("../docs/configuration.md");
         let cairnmq = Command::command();
         cairnmq.clone().debug_assert();
-        for name in ["send", "receive"] {
+        for name in ["run", "send", "receive"] {
             for flag in
                 cairnmq.find_subcommand(name).unwrap().get_arguments().filter_map(|flag| flag.get_long())
             {

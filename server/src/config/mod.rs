@@ -5,19 +5,18 @@
 mod connector;
 mod notice;
 mod setting;
-mod store;
 mod uri;
 mod value;
 mod xml;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use cairn_broker::BrokerConfig;
+use cairn_broker::store::JournalStoreConfig;
 
 pub use connector::{ConnectorConfig, Protocol};
 pub use notice::{ConfigError, Notice, Severity};
 pub use setting::StoreSetting;
-pub use store::{JournalStoreConfig, SyncStrategy};
 pub use value::{ValueError, parse_duration, parse_size};
 
 /// Everything that a broker process needs to know to start.
@@ -26,20 +25,22 @@ pub use value::{ValueError, parse_duration, parse_size};
 pub struct Config {
     /// How the broker behaves.
     pub broker: BrokerConfig,
-    /// The store's own directory.
-    pub store_directory: PathBuf,
-    /// How the store writes, caches and cleans up.
+    /// The store's settings as they were given. Open it with [`Config::resolved_store`].
     pub store: JournalStoreConfig,
+    /// `archiveDataLogs`: whether cleaned journal files are kept.
+    pub archive_data_logs: bool,
     /// Where it listens.
     pub connectors: Vec<ConnectorConfig>,
 }
 
 impl Default for Config {
     fn default() -> Self {
+        let mut store = JournalStoreConfig::default();
+        store.directory = Path::new(".").join(store.directory);
         Self {
             broker: BrokerConfig::default(),
-            store_directory: PathBuf::from("./cairnmq-data"),
-            store: JournalStoreConfig::default(),
+            store,
+            archive_data_logs: false,
             connectors: vec![ConnectorConfig::default()],
         }
     }
@@ -53,5 +54,14 @@ impl Config {
         variables: impl IntoIterator<Item = (String, String)>,
     ) -> Result<(Self, Vec<Notice>), ConfigError> {
         xml::read(file, variables.into_iter().collect())
+    }
+
+    /// The settings to open the store with. The archive's default place depends on the store's directory, so it
+    /// is known only once nothing can override that.
+    pub fn resolved_store(&self) -> JournalStoreConfig {
+        let mut store = self.store.clone();
+        let archive = store.directory_archive.take().unwrap_or_else(|| store.directory.join("data-archive"));
+        store.directory_archive = self.archive_data_logs.then_some(archive);
+        store
     }
 }

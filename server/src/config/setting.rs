@@ -1,6 +1,6 @@
 //! The store's settings, each defined once. The attributes of `<kahaDB>` and the flags of `run` both come from here.
 
-use crate::config::SyncStrategy;
+use cairn_broker::store::SyncStrategy;
 
 use super::Config;
 use super::value::{self, ValueError, show_duration, show_size};
@@ -97,11 +97,28 @@ impl StoreSetting {
             get: |config| show_duration(config.store.cleanup_interval),
         },
         Self {
+            name: "archiveDataLogs",
+            value_name: "BOOL",
+            help: "Whether cleanup moves journal files to the archive, rather than deleting them",
+            set: |config, text| value::boolean(text).map(|it| config.archive_data_logs = it),
+            get: |config| config.archive_data_logs.to_string(),
+        },
+        Self {
+            name: "directoryArchive",
+            value_name: "DIR",
+            help: "The archive, which nothing ever empties",
+            set: |config, text| value::word(text).map(|it| config.store.directory_archive = Some(it.into())),
+            get: |config| match &config.store.directory_archive {
+                Some(directory) => directory.display().to_string(),
+                None => "<directory>/data-archive".to_owned(),
+            },
+        },
+        Self {
             name: "maxFailoverProducersToTrack",
             value_name: "COUNT",
-            help: "For how many failover producers a resent message is recognised and dropped",
+            help: "For how many failover producers a resent message is recognised and dropped. 0 is none",
             set: |config, text| {
-                value::count(text, 1..=MAX_COUNT).map(|it| config.broker.max_failover_producers = it)
+                value::count(text, 0..=MAX_COUNT).map(|it| config.broker.max_failover_producers = it)
             },
             get: |config| config.broker.max_failover_producers.to_string(),
         },
@@ -121,7 +138,22 @@ impl StoreSetting {
         (self.set)(config, text)
     }
 
-    /// Its value in `config`, in a form that [`set`](Self::set) reads.
+    /// A remark for whoever gave it, if another setting in `config` leaves it without effect.
+    pub fn lack_of_effect(&self, config: &Config) -> Option<&'static str> {
+        match self.name {
+            "journalDiskSyncInterval"
+                if config.store.journal_disk_sync_strategy != SyncStrategy::Periodic =>
+            {
+                Some("journalDiskSyncInterval has no effect unless journalDiskSyncStrategy is periodic")
+            }
+            "directoryArchive" if !config.archive_data_logs => {
+                Some("directoryArchive has no effect unless archiveDataLogs is true")
+            }
+            _ => None,
+        }
+    }
+
+    /// Its value in `config`, for people to read.
     pub fn get(&self, config: &Config) -> String {
         (self.get)(config)
     }

@@ -12,7 +12,7 @@ pub(super) fn read(broker: &mut Element, config: &mut Config) {
     }
     let data =
         PathBuf::from(broker.attribute("dataDirectory", value::word).as_deref().unwrap_or("activemq-data"));
-    config.store_directory = data.join(folder_name(&config.broker.name)).join("KahaDB");
+    config.store.directory = data.join(folder_name(&config.broker.name)).join("KahaDB");
 
     broker.child("persistenceAdapter", |adapter| persistence::read(adapter, config));
     broker.child("systemUsage", |wrapper| usage::read(wrapper, config));

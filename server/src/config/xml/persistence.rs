@@ -1,7 +1,5 @@
 //! `<persistenceAdapter>`: which store to use. `<kahaDB>` configures the journal store.
 
-use crate::config::SyncStrategy;
-
 use super::cursor::Element;
 use crate::config::{Config, Severity, StoreSetting, value};
 
@@ -24,7 +22,7 @@ pub(super) fn read(adapter: &mut Element, config: &mut Config) {
 
 fn read_kahadb(kahadb: &mut Element, config: &mut Config) {
     if let Some(directory) = kahadb.attribute("directory", value::word) {
-        config.store_directory = directory.into();
+        config.store.directory = directory.into();
     }
     for setting in StoreSetting::ALL {
         kahadb.attribute(setting.name, |text| setting.set(config, text));
@@ -33,17 +31,16 @@ fn read_kahadb(kahadb: &mut Element, config: &mut Config) {
         let text = "enableJournalDiskSyncs has no effect: journalDiskSyncStrategy replaces it";
         kahadb.say(Severity::Note, text.to_owned());
     }
-    if kahadb.has("journalDiskSyncInterval")
-        && config.store.journal_disk_sync_strategy != SyncStrategy::Periodic
-    {
-        let text = "journalDiskSyncInterval has no effect unless journalDiskSyncStrategy is periodic";
-        kahadb.say(Severity::Note, text.to_owned());
+    let given = StoreSetting::ALL.iter().filter(|setting| kahadb.has(setting.name));
+    for remark in given.filter_map(|setting| setting.lack_of_effect(config)) {
+        kahadb.say(Severity::Note, remark.to_owned());
     }
     note_the_meaningless(kahadb);
     refuse_the_absent(kahadb);
 }
 
 fn note_the_meaningless(kahadb: &mut Element) {
+    kahadb.no_effect(&["checkForCorruptJournalFiles"], "every record is checked when it is read");
     kahadb.no_effect(&["checksumJournalFiles"], "every record has a checksum");
     kahadb.no_effect(&["journalMaxWriteBatchSize"], "all that waits for a sync is written together");
     kahadb.no_effect(
@@ -84,10 +81,7 @@ fn note_the_meaningless(kahadb: &mut Element) {
 }
 
 fn refuse_the_absent(kahadb: &mut Element) {
-    kahadb.no_effect(&["checkForCorruptJournalFiles"], "every record is checked when it is read");
     kahadb.only("ignoreMissingJournalfiles", false, "remove it; a missing journal file stops start-up");
-    kahadb.only("archiveDataLogs", false, "remove it if cleaned journal files may be deleted");
-    kahadb.no_effect(&["directoryArchive"], "journal files are not archived");
     kahadb
         .unsupported(&["locker"], "remove it; the store has a file lock, and a second broker exits at once");
     kahadb.unsupported(

@@ -46,14 +46,14 @@ fn assert_refused(xml: impl AsRef<[u8]>, cause: &str) {
 fn the_defaults_are_activemqs() {
     let (config, notices) = read(broker("", "")).unwrap();
     assert_eq!(notices, []);
-    assert_eq!(config.store_directory, Path::new("activemq-data/localhost/KahaDB"));
+    assert_eq!(config.store.directory, Path::new("activemq-data/localhost/KahaDB"));
     assert_eq!(config.connectors, []);
     let values: Vec<_> = StoreSetting::ALL.iter().map(|setting| setting.get(&config)).collect();
-    assert_eq!(values[..10], ["32mb", "true", "always", "1s", "1000", "10000", "5s", "30s", "64", "2048"]);
+    assert_eq!(values[..9], ["32mb", "true", "always", "1s", "1000", "10000", "5s", "30s", "false"]);
 
     let (config, _) = read(broker("brokerName='east 1' dataDirectory='/data'", "")).unwrap();
     assert_eq!(config.broker.name, "east 1");
-    assert_eq!(config.store_directory, Path::new("/data/east_1/KahaDB"));
+    assert_eq!(config.store.directory, Path::new("/data/east_1/KahaDB"));
 }
 
 #[test]
@@ -72,10 +72,24 @@ fn every_store_setting_is_applied() {
     let attributes = cases.map(|(name, text, _)| format!("{name}='{text}'")).join(" ");
     let (config, notices) = read(kahadb(&format!("directory='/store' {attributes}"))).unwrap();
     assert_eq!(notices, []);
-    assert_eq!(config.store_directory, Path::new("/store"));
+    assert_eq!(config.store.directory, Path::new("/store"));
     for (name, _, expected) in cases {
         assert_eq!(value(&config, name), expected, "{name}");
     }
+}
+
+#[test]
+fn files_are_archived_only_on_request_and_by_default_within_the_store() {
+    let (mut config, _) = read(kahadb("directory='/old' archiveDataLogs='true'")).unwrap();
+    config.store.directory = "/new".into();
+    assert_eq!(config.resolved_store().directory_archive, Some("/new/data-archive".into()));
+
+    let (config, _) = read(kahadb("directoryArchive='/archive' archiveDataLogs='true'")).unwrap();
+    assert_eq!(config.resolved_store().directory_archive, Some("/archive".into()));
+
+    let (config, notices) = read(kahadb("directoryArchive='/archive'")).unwrap();
+    assert_eq!(config.resolved_store().directory_archive, None);
+    assert!(notices[0].text.contains("no effect unless archiveDataLogs"));
 }
 
 #[test]
@@ -208,7 +222,7 @@ fn elements_are_matched_by_namespace_and_not_by_prefix() {
         "<s:beans xmlns:s='{SPRING}' xmlns:amq='{ACTIVEMQ}'><amq:broker id='b'><amq:persistenceAdapter>\
          <amq:kahaDB directory='here'/></amq:persistenceAdapter></amq:broker></s:beans>"
     );
-    assert_eq!(read(xml).unwrap().0.store_directory, Path::new("here"));
+    assert_eq!(read(xml).unwrap().0.store.directory, Path::new("here"));
 }
 
 #[test]
@@ -218,7 +232,7 @@ fn activemqs_directories_follow_from_the_environment_or_the_files_place() {
     let conf = home.join("conf");
     fs::create_dir(&conf).unwrap();
     let resolve = |folder: &Path, text: &str, variables: &[(&str, &str)]| -> PathBuf {
-        read_in(folder, kahadb(&format!("directory='{text}'")), variables).unwrap().0.store_directory
+        read_in(folder, kahadb(&format!("directory='{text}'")), variables).unwrap().0.store.directory
     };
     assert_eq!(resolve(&conf, "${activemq.data}/kahadb", &[]), home.join("data/kahadb"));
     assert_eq!(resolve(&conf, "${activemq.conf}", &[]), conf);
@@ -250,7 +264,7 @@ fn listed_property_files_give_values_and_may_be_missing() {
         </bean></beans>";
     let xml = kahadb("directory='${store:/default}'").replace("</beans>", bean);
     let (config, notices) = read_in(folder.path(), xml, &[("store", "/from/environment")]).unwrap();
-    assert_eq!(config.store_directory, Path::new("/from/file"));
+    assert_eq!(config.store.directory, Path::new("/from/file"));
     assert!(matches!(&notices[..], [only] if only.text.contains("absent.properties")));
 }
 

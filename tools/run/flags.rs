@@ -1,0 +1,194 @@
+//! The flags of `cairnmq run`, and the configuration that they and the file add up to.
+
+use std::path::PathBuf;
+
+use anyhow::{anyhow, bail};
+use cairn_server::config::{Config, ConnectorConfig, Notice, Severity, StoreSetting};
+use clap::{Arg, ArgMatches, Command};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  cairnmq run
+  cairnmq run --data-dir /var/lib/cairnmq --listen tcp://0.0.0.0:61616
+  cairnmq run --config conf/activemq.xml --journal-disk-sync-strategy periodic
+
+Flags override the file. A store flag may also be spelt as in the file: --journalMaxFileLength.
+Sizes are in powers of 1024, as in 32mb. Durations are milliseconds or have a unit, as in 5s.
+SIGTERM and Ctrl-C stop the broker cleanly. CAIRNMQ_LOG=debug logs more.")]
+pub(crate) struct RunArgs {
+    /// The store's directory, which is created if need be [default: ./cairnmq-data]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// An activemq.xml to take the settings from
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Where to listen, in place of the file's connectors. May be repeated; port 0 takes any free one
+    /// [default: tcp://127.0.0.1:61616]
+    #[arg(long, value_name = "URI")]
+    listen: Vec<String>,
+    #[command(flatten)]
+    store: StoreFlags,
+}
+
+impl RunArgs {
+    /// Logs what there is to tell about the settings.
+    pub(super) fn into_config(self) -> anyhow::Result<Config> {
+        let mut config = match &self.config {
+            Some(file) => {
+                let environment = std::env::vars_os()
+                    .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+                let (config, notices) = Config::read(file, environment)?;
+                log(&notices);
+                config
+            }
+            None => Config::default(),
+        };
+        if let Some(directory) = self.data_dir {
+            config.store.directory = directory;
+        }
+        for (setting, text) in &self.store.0 {
+            setting.set(&mut config, text)?;
+        }
+        for remark in self.store.0.iter().filter_map(|(setting, _)| setting.lack_of_effect(&config)) {
+            tracing::warn!("{remark}");
+        }
+        if !self.listen.is_empty() {
+            config.connectors.clear();
+        }
+        for uri in &self.listen {
+            let (connector, notices) =
+                ConnectorConfig::from_uri(uri).map_err(|cause| anyhow!("--listen: {cause}"))?;
+            log(&notices);
+            config.connectors.push(connector);
+        }
+        if config.connectors.is_empty() {
+            bail!(
+                "the configuration has no connector that CairnMQ serves. Add <transportConnector \
+                 uri=\"tcp://127.0.0.1:61616\"/> to its <transportConnectors>, or pass --listen"
+            );
+        }
+        Ok(config)
+    }
+}
+
+fn log(notices: &[Notice]) {
+    for notice in notices {
+        match notice.severity {
+            Severity::Note => tracing::info!("{notice}"),
+            _ => tracing::warn!("{notice}"),
+        }
+    }
+}
+
+/// The store settings that were given, each already checked.
+struct StoreFlags(Vec<(&'static StoreSetting, String)>);
+
+impl clap::Args for StoreFlags {
+    fn augment_args(command: Command) -> Command {
+        command
+            .args(StoreSetting::ALL.iter().map(|setting| {
+                Arg::new(setting.name)
+                    .long(kebab_case(setting.name))
+                    .alias(setting.name)
+                    .value_name(setting.value_name)
+                    .help(format!("{} [default: {}]", setting.help, setting.get(&Config::default())))
+                    .help_heading("Store")
+                    .allow_negative_numbers(true)
+                    .value_parser(|text: &str| {
+                        setting.set(&mut Config::default(), text).map(|()| text.to_owned())
+                    })
+            }))
+            .mut_arg("enableJournalDiskSyncs", |flag| flag.conflicts_with("journalDiskSyncStrategy"))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for StoreFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let given = |setting: &'static StoreSetting| {
+            Some((setting, matches.get_one::<String>(setting.name)?.clone()))
+        };
+        Ok(Self(StoreSetting::ALL.iter().filter_map(given).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        self.0.extend(Self::from_arg_matches(matches)?.0);
+        Ok(())
+    }
+}
+
+fn kebab_case(name: &str) -> String {
+    name.chars()
+        .flat_map(|c| c.is_ascii_uppercase().then_some('-').into_iter().chain([c.to_ascii_lowercase()]))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, FromArgMatches};
+
+    use super::*;
+
+    fn config(flags: &[&str]) -> anyhow::Result<Config> {
+        let command = RunArgs::augment_args(Command::new("run").no_binary_name(true));
+        RunArgs::from_arg_matches(&command.try_get_matches_from(flags)?)?.into_config()
+    }
+
+    fn value(config: &Config, name: &str) -> String {
+        StoreSetting::ALL.iter().find(|setting| setting.name == name).unwrap().get(config)
+    }
+
+    #[test]
+    fn with_no_flags_it_stores_nearby_and_listens_on_loopback() {
+        let config = config(&[]).unwrap();
+        assert_eq!(config.store.directory, PathBuf::from("./cairnmq-data"));
+        assert_eq!(config.connectors, [ConnectorConfig::openwire("127.0.0.1", 61616)]);
+    }
+
+    #[test]
+    fn flags_override_the_file_and_leave_the_rest_of_it() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let xml = r#"<broker xmlns="http://activemq.apache.org/schema/core">
+              <persistenceAdapter>
+                <kahaDB directory="a" indexCacheSize="77" journalDiskSyncInterval="250" journalMaxFileLength="1mb"
+                        journalDiskSyncStrategy="never" cleanupInterval="1"/>
+              </persistenceAdapter>
+              <transportConnectors><transportConnector uri="tcp://127.0.0.1:1"/></transportConnectors>
+            </broker>"#;
+        std::fs::write(&file, xml).unwrap();
+        let flags = "--data-dir b --listen tcp://[::1]:2 --journal-disk-sync-strategy periodic \
+                     --journalMaxFileLength=2M --cleanup-interval 7s --config";
+        let flags: Vec<_> = flags.split_whitespace().chain(file.path().to_str()).collect();
+
+        let config = config(&flags).unwrap();
+
+        assert_eq!(config.store.directory, PathBuf::from("b"));
+        assert_eq!(config.connectors, [ConnectorConfig::openwire("::1", 2)]);
+        for (name, expected) in [
+            ("journalDiskSyncStrategy", "periodic"),
+            ("journalMaxFileLength", "2mb"),
+            ("cleanupInterval", "7s"),
+            ("journalDiskSyncInterval", "250ms"),
+            ("indexCacheSize", "77"),
+        ] {
+            assert_eq!(value(&config, name), expected);
+        }
+    }
+
+    #[test]
+    fn a_wrong_flag_is_refused_with_its_cause() {
+        for (flags, cause) in [
+            ("--journal-disk-sync-strategy aways", "Did you mean `always`?"),
+            ("--checkpoint-interval -1", "negative"),
+            ("--enable-journal-disk-syncs false --journal-disk-sync-strategy always", "cannot be used with"),
+            ("--listen amqp://127.0.0.1:5672", "does not serve amqp://"),
+            ("--listen 127.0.0.1:61616", "tcp://127.0.0.1:61616"),
+        ] {
+            let error = config(&flags.split(' ').collect::<Vec<_>>()).unwrap_err().to_string();
+            assert!(error.contains(cause), "{flags}: {error}");
+        }
+    }
+}
