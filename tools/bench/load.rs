@@ -1,9 +1,10 @@
 //! The flags that the benchmarks share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use cairn_broker::store::{self, JournalStoreConfig};
 use cairn_journal::SyncStrategy;
 use clap::{Args, ValueEnum, value_parser};
 
@@ -116,6 +117,19 @@ impl Place {
             Strategy::Periodic => SyncStrategy::Periodic(self.journal_disk_sync_interval),
             Strategy::Never => SyncStrategy::Never,
         }
+    }
+
+    /// The settings of a store in `folder`.
+    pub(super) fn store_in(&self, folder: &Path) -> JournalStoreConfig {
+        let mut config = JournalStoreConfig::default();
+        config.directory = folder.to_owned();
+        config.journal_disk_sync_interval = self.journal_disk_sync_interval;
+        config.journal_disk_sync_strategy = match self.journal_disk_sync_strategy {
+            Strategy::Always => store::SyncStrategy::Always,
+            Strategy::Periodic => store::SyncStrategy::Periodic,
+            Strategy::Never => store::SyncStrategy::Never,
+        };
+        config
     }
 
     pub(super) fn describe(&self, report: &mut Report) {

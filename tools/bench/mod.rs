@@ -3,6 +3,7 @@
 //! Invariant: every figure was measured in this run, and only in a folder or queue that the run made and
 //! removes again. A run that fails or is interrupted prints no figure.
 
+mod broker;
 mod disk_rate;
 mod index;
 mod interrupt;
@@ -32,6 +33,8 @@ enum Target {
     Journal(journal::Options),
     /// Writes at the end of the index, then reads in order and deletes from the front
     Index(index::Options),
+    /// Confirmed persistent sends over OpenWire, every one read back and verified
+    Broker(broker::Options),
 }
 
 /// Runs a benchmark and prints its figures.
@@ -40,6 +43,7 @@ pub(crate) fn run(args: BenchArgs) -> anyhow::Result<()> {
     let report = match &args.target {
         Target::Journal(options) => journal::run(options),
         Target::Index(options) => index::run(options),
+        Target::Broker(options) => broker::run(options),
     }?;
     interrupt::check()?;
     report.print(args.json)?;

@@ -1,0 +1,93 @@
+//! `bench broker`: persistent sends to one queue over OpenWire, a connection for each writer.
+//!
+//! Invariant: figures are printed only if every confirmed message came back once, intact and in its
+//! writer's order.
+
+mod ledger;
+mod private;
+mod traffic;
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use tokio::runtime::{self, Runtime};
+
+use super::load::{Load, Pipeline, Place};
+use super::pace::Meter;
+use super::report::Report;
+use super::scratch;
+use crate::process;
+use ledger::HEADER_BYTES;
+use traffic::Traffic;
+
+/// What a broker may store beside a body.
+const OVERHEAD_BYTES: usize = 512;
+
+#[derive(Args, Debug)]
+pub(super) struct Options {
+    #[command(flatten)]
+    load: Load,
+
+    #[command(flatten)]
+    pipeline: Pipeline,
+
+    #[command(flatten)]
+    place: Place,
+
+    /// Drive this OpenWire broker, on a new queue that is removed afterwards, instead of a private one
+    #[arg(long, value_name = "tcp://HOST:PORT", conflicts_with = "Place")]
+    url: Option<String>,
+}
+
+pub(super) fn run(options: &Options) -> Result<Report> {
+    let Options { load, place, .. } = options;
+    ensure!(
+        load.message_size >= HEADER_BYTES,
+        "--message-size must be at least {HEADER_BYTES} bytes here: a message holds its writer and number"
+    );
+    let pipeline = options.pipeline.depth(load)?;
+    process::raise_open_file_limit();
+    let mut report = Report::new("broker");
+    load.describe(&mut report);
+    options.pipeline.describe(&mut report);
+    match &options.url {
+        Some(url) => drive(url, load, pipeline, &mut report)?,
+        None => {
+            place.describe(&mut report);
+            scratch::within(&place.dir, |folder| {
+                private::serve(folder, place, |url| drive(url, load, pipeline, &mut report))
+            })?;
+        }
+    }
+    Ok(report)
+}
+
+fn drive(url: &str, load: &Load, pipeline: usize, report: &mut Report) -> Result<()> {
+    let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+    let mut traffic = runtime.block_on(Traffic::connect(url, load, pipeline))?;
+    let measured = measure(&runtime, &mut traffic, load, report);
+    let removed = runtime.block_on(traffic.remove_queue(url));
+    if let (Err(_), Err(left_behind)) = (&measured, &removed) {
+        eprintln!("{left_behind:#}");
+    }
+    measured.and(removed)
+}
+
+fn measure(runtime: &Runtime, traffic: &mut Traffic, load: &Load, report: &mut Report) -> Result<()> {
+    runtime.block_on(traffic.add_producers())?;
+    let mut meter = Meter::new(load.limit());
+    let mut reading = Duration::ZERO;
+    while !meter.is_done() {
+        meter
+            .round(load.messages_per_round(OVERHEAD_BYTES), |round| runtime.block_on(traffic.send(round)))?;
+        meter.announce("reading back");
+        reading += runtime.block_on(traffic.read_back())?;
+    }
+    report.add("broker", "Broker", traffic.provider());
+    report.add_writes(&meter, load.message_size);
+    report.add("messages_verified", "Messages read back and verified", traffic.verified());
+    let read_rate = traffic.verified() as f64 / reading.as_secs_f64();
+    report.add("reads_per_second", "Read back per second", read_rate);
+    Ok(())
+}
