@@ -1,0 +1,9 @@
+//! Drives the real `cairnmq` binary, each test in its own folder and on its own loopback port.
+
+mod bad_frames;
+mod bench;
+mod commands;
+mod damage;
+mod durability;
+mod harness;
+mod startup;
