@@ -21,9 +21,8 @@ pub(super) fn read(adapter: &mut Element, config: &mut Config) {
 }
 
 fn read_kahadb(kahadb: &mut Element, config: &mut Config) {
-    if let Some(directory) = kahadb.attribute("directory", value::word) {
-        config.store.directory = directory.into();
-    }
+    // ActiveMQ's default here ignores dataDirectory. Any other would overlook a store that it left behind.
+    config.store.directory = kahadb.attribute("directory", value::word).as_deref().unwrap_or("KahaDB").into();
     for setting in StoreSetting::ALL {
         kahadb.attribute(setting.name, |text| setting.set(config, text));
     }

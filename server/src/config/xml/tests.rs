@@ -54,6 +54,7 @@ fn the_defaults_are_activemqs() {
     let (config, _) = read(broker("brokerName='east 1' dataDirectory='/data'", "")).unwrap();
     assert_eq!(config.broker.name, "east 1");
     assert_eq!(config.store.directory, Path::new("/data/east_1/KahaDB"));
+    assert_eq!(read(kahadb("")).unwrap().0.store.directory, Path::new("KahaDB"));
 }
 
 #[test]
