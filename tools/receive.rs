@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use bytes::Bytes;
 use cairn_broker::{BodyKind, Destination, Message};
-use cairn_server::client::{Consumer, ConsumerOptions, body};
+use cairn_server::client::{Client, Consumer, ConsumerOptions, body};
 
 use crate::process::{self, StopSignals};
 use crate::remote::{self, RemoteArgs};
@@ -22,6 +22,8 @@ const MAX_PREFETCH: u64 = 1000;
 const BATCH_BYTES: usize = 1 << 20;
 /// How long a stop signal waits for a write that is under way.
 const WRITE_GRACE: Duration = Duration::from_secs(1);
+/// How long a stop signal waits for the broker's last answers.
+const BROKER_GRACE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -70,38 +72,48 @@ pub(crate) fn run(args: ReceiveArgs) -> anyhow::Result<()> {
         bail!("only a topic has durable subscriptions. Write topic://NAME, or leave out --subscription");
     }
     process::block_on(async {
-        let client = args.remote.connect(args.client_id).await?;
+        let client = args.remote.connect(args.client_id.clone()).await?;
         let mut options = ConsumerOptions::default();
         options.prefetch = args.count.unwrap_or(MAX_PREFETCH).clamp(1, MAX_PREFETCH) as u32;
         options.subscription = args.subscription.clone();
-        let mut receiver = Receiver {
-            consumer: client.consumer(args.destination, &options).await?,
+        let receiver = Receiver {
+            consumer: client.consumer(args.destination.clone(), &options).await?,
             signals: StopSignals::catch()?,
             wanted: args.count.unwrap_or(u64::MAX),
             timeout: args.timeout,
             separator: if args.raw { b"" } else { b"\n" },
             written: 0,
         };
-        let end = receiver.receive_all().await;
-        let released = receiver.consumer.release().await;
-        let end = end?;
-        released?;
-        let short_of = args.count.filter(|_| end == End::TimedOut);
-        if let Some(name) = &args.subscription
-            && args.unsubscribe
-            && end != End::Interrupted
-            && short_of.is_none()
-        {
-            client.unsubscribe(name).await?;
-        }
-        client.close().await?;
-        match short_of {
-            Some(count) => {
-                bail!("only {} of {count} messages came before --timeout ran out", receiver.written)
-            }
-            None => Ok(()),
+        let mut signals = StopSignals::catch()?;
+        let out_of_patience = async {
+            signals.next().await;
+            tokio::time::sleep(BROKER_GRACE).await;
+        };
+        tokio::select! {
+            outcome = receive_and_close(client, receiver, &args) => outcome,
+            () = out_of_patience => bail!("the broker does not answer. The last messages may be delivered again"),
         }
     })
+}
+
+async fn receive_and_close(client: Client, mut receiver: Receiver, args: &ReceiveArgs) -> anyhow::Result<()> {
+    let end = receiver.receive_all().await;
+    let released = receiver.consumer.release().await;
+    let end = end?;
+    released?;
+    let short_of = args.count.filter(|_| end == End::TimedOut);
+    if let Some(name) = &args.subscription
+        && args.unsubscribe
+        && end != End::Interrupted
+        && short_of.is_none()
+    {
+        client.unsubscribe(name).await?;
+    }
+    client.close().await?;
+    match short_of {
+        Some(count) => bail!("only {} of {count} messages came before --timeout ran out", receiver.written),
+        None => Ok(()),
+    }
 }
 
 struct Receiver {

@@ -18,11 +18,11 @@ pub(crate) struct RemoteArgs {
 }
 
 impl RemoteArgs {
-    pub(crate) async fn connect(self, client_id: Option<String>) -> anyhow::Result<Client> {
+    pub(crate) async fn connect(&self, client_id: Option<String>) -> anyhow::Result<Client> {
         let mut options = ClientOptions::default();
         options.client_id = client_id;
-        options.user = self.user;
-        options.password = self.password;
+        options.user = self.user.clone();
+        options.password = self.password.clone();
         Client::connect(&self.url, &options).await.map_err(|error| match error {
             ClientError::Connect { .. } => {
                 anyhow::anyhow!("{error}. Start a broker with `cairnmq run`, or name another with --url")
