@@ -6,4 +6,5 @@ mod commands;
 mod damage;
 mod durability;
 mod harness;
+mod pipes;
 mod startup;
