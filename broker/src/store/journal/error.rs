@@ -31,8 +31,8 @@ pub(super) enum Error {
     Damaged(#[from] Damage),
     #[error("the record in {file:?} at offset {offset} cannot be used: {cause}. {REPAIR}")]
     Record { file: PathBuf, offset: u32, cause: DecodeError },
-    #[error("{count} pending messages are missing from the journal in {directory:?}. {REPAIR}")]
-    MessagesMissing { directory: PathBuf, count: u64 },
+    #[error("{count} pending messages cannot be found in {directory:?}{}. {REPAIR}", list(damage))]
+    MessagesMissing { directory: PathBuf, count: u64, damage: Vec<Damage> },
     #[error(
         "{file:?} shows that there was a store here, but every journal segment is missing. Nothing was \
          changed. Restore the segments, or empty the directory to start a new store"
@@ -47,6 +47,15 @@ pub(super) enum Error {
     Io { action: &'static str, path: PathBuf, cause: io::Error },
     #[error("the store has stopped: {0}")]
     Stopped(String),
+}
+
+fn list(damage: &[Damage]) -> String {
+    const SHOWN: usize = 8;
+    let shown: String = damage.iter().take(SHOWN).map(|damage| format!("; {damage}")).collect();
+    match damage.len().saturating_sub(SHOWN) {
+        0 => shown,
+        more => format!("{shown}; and {more} more segments are damaged or missing"),
+    }
 }
 
 impl Error {

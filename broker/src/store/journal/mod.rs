@@ -63,7 +63,7 @@ impl JournalStore {
     }
 
     /// Like [`open`](Self::open), on any disk. A new store gets `store_id` if there is one, and else a
-    /// random id; nothing else about a store is random.
+    /// random id. With one, the same calls always lead to the same file operations.
     pub fn open_on(
         disk: Arc<dyn Disk>,
         config: JournalStoreConfig,

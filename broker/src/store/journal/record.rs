@@ -6,7 +6,9 @@
 use cairn_journal::{Location, Position, Tag};
 
 use crate::message::{Message, Millis};
-use crate::store::codec::{DecodeError, put, put_destination, take, take_destination, take_optional_text};
+use crate::store::codec::{
+    DecodeError, Plain, put, put_destination, take, take_destination, take_optional_text,
+};
 use crate::store::{Change, DurableName, Lane, Slot, Slots, StreamId, StreamKey, SubscriptionId};
 
 const VERSION: u8 = 1;
@@ -138,7 +140,7 @@ impl<'a> Record<'a> {
     }
 
     pub(super) fn encode(&self, out: &mut Vec<u8>) -> Tag {
-        fn fields(out: &mut Vec<u8>, kind: u8, values: impl crate::store::codec::Plain) -> u8 {
+        fn fields(out: &mut Vec<u8>, kind: u8, values: impl Plain) -> u8 {
             put(out, values);
             kind
         }

@@ -12,7 +12,7 @@ use cairn_index::Index;
 use cairn_journal::{Damage, Item, Position, Recovery, Survey};
 
 use super::replay::{Progress, decode, loss, replay};
-use crate::store::codec::take;
+use crate::store::codec::{DecodeError, take};
 use crate::store::journal::error::{Error, Result};
 use crate::store::journal::record::{Record, Summary};
 use crate::store::journal::snapshot_file::{self, SnapshotFile};
@@ -52,7 +52,9 @@ fn build(
             recovery.assume_synced(summary.start);
             match base.complete(recovery.survey(), &summary, directory) {
                 // The file may be an old one that was put back, and need segments that have been cleaned.
-                Err(error @ Error::Damaged(_)) => failure = Some((summary.start, error)),
+                Err(error @ (Error::Damaged(_) | Error::MessagesMissing { .. })) => {
+                    failure = Some((summary.start, error))
+                }
                 outcome => return outcome,
             }
         }
@@ -159,7 +161,7 @@ impl Base {
                     }
                 }
                 Some(item) => loss(survey, item).map_or(Ok(()), Err)?,
-                None => return Err(crate::store::codec::DecodeError::Malformed.into()),
+                None => return Err(DecodeError::Malformed.into()),
             }
         }
         Ok(())
@@ -171,11 +173,11 @@ impl Base {
         let wanted = state.ledger.pending_count() + self.holds;
         let (found, damage) = find_live_messages(&mut state, survey, summary)?;
         if found < wanted {
-            let missing = Error::MessagesMissing { directory: directory.to_owned(), count: wanted - found };
-            let mut damage = damage.into_iter();
-            let first = damage.next();
-            damage.for_each(|further| tracing::error!("{further}"));
-            return Err(first.map_or(missing, Error::from));
+            return Err(Error::MessagesMissing {
+                directory: directory.into(),
+                count: wanted - found,
+                damage,
+            });
         }
         for damage in damage {
             tracing::warn!("{damage}. No pending message was there");

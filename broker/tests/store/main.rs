@@ -1,0 +1,8 @@
+//! The stores, through their public interface.
+
+mod cleanup;
+mod conformance;
+mod differential;
+mod durability;
+mod recovery;
+mod support;
