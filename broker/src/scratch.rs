@@ -73,24 +73,26 @@ impl Scratch {
         self.disk.open(&self.path(file), Access::Create)?.write_at(page, 0)
     }
 
-    /// Reads a page of at most `bytes`. If it is damaged, that is logged and nothing is returned.
+    /// Reads a page of at most `bytes`. One that is damaged is logged, and counts as empty. `None` means that
+    /// it cannot be read just now, as when the process is out of file handles.
     pub(crate) fn read(&self, file: u64, bytes: u64) -> Option<Vec<Entry>> {
-        let mut page = vec![0; bytes as usize];
-        let entries = self
-            .disk
-            .open(&self.path(file), Access::Read)
-            .and_then(|opened| opened.read_at(&mut page, 0))
-            .and_then(|length| {
-                decode(file, &page[..length]).ok_or_else(|| io::Error::other("wrong checksum"))
-            });
-        let report = |error: &io::Error| {
-            let path = self.path(file);
+        let (path, mut page) = (self.path(file), vec![0; bytes as usize]);
+        let read = match self.disk.open(&path, Access::Read) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                tracing::debug!("cannot open {}: {error}", path.display());
+                return None;
+            }
+            opened => opened.and_then(|opened| opened.read_at(&mut page, 0)),
+        };
+        let decoded =
+            |length| decode(file, &page[..length]).ok_or_else(|| io::Error::other("wrong checksum"));
+        Some(read.and_then(decoded).unwrap_or_else(|error| {
             tracing::error!(
                 "{} is damaged ({error}), and its non-persistent messages are lost",
                 path.display()
             );
-        };
-        entries.inspect_err(report).ok()
+            Vec::new()
+        }))
     }
 
     pub(crate) fn remove(&self, file: u64) {

@@ -10,10 +10,10 @@ impl Core {
     pub(super) fn ack(&mut self, link: LinkId, ack: &Ack) -> Result<(), Refusal> {
         let transaction = ack.transaction.as_ref().filter(|_| ack.kind == AckKind::Consumed);
         if let Some(transaction) = transaction {
-            self.begin(link, transaction)?;
+            self.open_late(link, transaction)?;
         }
         let id = self.connections[link].consumers.get(&ack.consumer).copied();
-        let found = id.and_then(|id| self.consumers[id].find(ack.first.as_ref(), &ack.last));
+        let found = id.and_then(|id| self.consumers[id].find(ack));
         if let Some(transaction) = transaction
             && !matches!(found, Some((_, true)))
         {
@@ -32,8 +32,8 @@ impl Core {
         }
         for delivery in deliveries.drain(..) {
             match &ack.kind {
-                AckKind::Poison(cause) => self.condemn_delivered(&delivery, Cause::Poison(cause.clone())),
-                AckKind::Expired => self.condemn_delivered(&delivery, Cause::Expired),
+                AckKind::Poison(cause) => self.condemn_delivered(id, delivery, Cause::Poison(cause.clone())),
+                AckKind::Expired => self.condemn_delivered(id, delivery, Cause::Expired),
                 _ => self.consume_lazily(delivery.place, delivery.bytes),
             }
         }

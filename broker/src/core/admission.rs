@@ -53,11 +53,12 @@ impl Core {
     fn accept(&mut self, link: LinkId, since: Millis, request: Request) {
         let connection = &self.connections[link];
         if !connection.held.is_empty() {
-            let is_barrier = matches!(request.command, Command::Disconnect(_) | Command::Flush);
-            if connection.stalled || is_barrier {
+            if connection.stalled || matches!(request.command, Command::Disconnect(_)) {
                 return self.hold(link, since, request, true);
             }
-            if hindrances(&request.command).iter().any(|it| connection.hindrances.contains(it)) {
+            let is_hindered =
+                hindrances(&request.command).iter().any(|it| connection.hindrances.contains(it));
+            if is_hindered || matches!(request.command, Command::Flush) {
                 return self.hold(link, since, request, false);
             }
         }
@@ -96,10 +97,9 @@ impl Core {
         match command {
             Command::Connect(spec) => self.connect(link, spec)?,
             Command::Disconnect(seen) => self.disconnect(link, *seen),
-            Command::Flush | Command::RemoveProducer(_) | Command::AddProducer { destination: None, .. } => {}
-            Command::AddProducer { destination: Some(destination), .. } => {
-                self.check_sendable(destination)?
-            }
+            Command::Flush => {}
+            Command::AddProducer { id, destination } => self.add_producer(link, id, destination.as_ref())?,
+            Command::RemoveProducer(id) => self.remove_producer(link, id),
             Command::Send { message, transaction: None } => self.send(link, message)?,
             Command::Send { message, transaction: Some(id) } => {
                 self.send_in_transaction(link, id, message)?
@@ -150,6 +150,14 @@ impl Core {
         let connection = &mut self.connections[link];
         connection.stalled |= stall;
         if !connection.stalled {
+            // A producer that waits for its answer sends nothing more, so the socket is still read, and
+            // with it the acknowledgements that may make room.
+            if let (Some(_), Command::Send { message, .. }) = (request.token, &request.command)
+                && !connection.hindrances.contains(&Hindrance::Producer(message.id.producer.clone()))
+                && connection.excused_bytes < limits::WAITING_SENDS_BYTES
+            {
+                connection.excused_bytes += message.size();
+            }
             connection.hindrances.extend(hindrances(&request.command));
         }
         connection.inbox_bytes += size(&request);
@@ -162,7 +170,7 @@ impl Core {
             let Some(connection) = self.connections.get_mut(&link) else { continue };
             let mut held = mem::take(&mut connection.held);
             connection.hindrances.clear();
-            connection.stalled = false;
+            (connection.stalled, connection.excused_bytes) = (false, 0);
             while !self.connections[link].stalled
                 && let Some((since, request)) = held.pop_front()
             {

@@ -74,7 +74,7 @@ impl Core {
         stored: bool,
     ) -> Result<SubscriptionId, Refusal> {
         limits::check(self.subscriptions.len(), limits::SUBSCRIPTIONS, "subscriptions")?;
-        if stored && let Some(reason) = self.pipeline.fullness() {
+        if stored && let Some(reason) = self.pipeline.exhaustion() {
             return Err(Refusal::new(
                 RefusalKind::NoSpace,
                 format!("cannot set up {}: {reason}", key.destination),

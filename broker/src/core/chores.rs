@@ -4,7 +4,7 @@ use super::Core;
 use crate::config::millis;
 use crate::message::Millis;
 
-/// How often held requests are looked at even if nothing has changed, since they may time out.
+/// How often failed reads are tried again, and held requests, which may time out.
 const HELD_MILLIS: Millis = 100;
 
 /// Something that happens now and then.
@@ -37,13 +37,17 @@ pub(super) struct Chores {
 impl Core {
     pub(super) fn next_chore(&self) -> Option<Millis> {
         let schedule = millis(self.config.offline_subscriber_schedule);
-        let held = (!self.waiting.is_empty()).then(|| self.chores.held.due(HELD_MILLIS));
+        let held = (!self.waiting.is_empty() || !self.failed_reads.is_empty())
+            .then(|| self.chores.held.due(HELD_MILLIS));
         let abandoned = self.config.offline_subscriber_timeout.map(|_| self.chores.abandoned.due(schedule));
         [held, abandoned].into_iter().flatten().min()
     }
 
     pub(super) fn do_chores(&mut self) {
-        self.room_changed |= self.chores.held.fires(HELD_MILLIS, self.now);
+        if self.chores.held.fires(HELD_MILLIS, self.now) {
+            self.room_changed = true;
+            self.retry_reads();
+        }
         if let Some(timeout) = self.config.offline_subscriber_timeout
             && self.chores.abandoned.fires(millis(self.config.offline_subscriber_schedule), self.now)
             && !self.stopping

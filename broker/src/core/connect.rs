@@ -120,6 +120,12 @@ impl Core {
         for key in consumers {
             self.remove_consumer(link, key, seen);
         }
+        for producer in mem::take(&mut self.connections[link].producers).into_keys() {
+            // After a goodbye nothing is sent again.
+            if !self.connections[link].abandoned && !self.connections[link].closed {
+                self.resends.finish(&producer);
+            }
+        }
         self.clients.by_id.remove(&spec.id);
         if let Some(client_id) = &spec.client_id {
             self.clients.by_client_id.remove(client_id);
@@ -128,9 +134,9 @@ impl Core {
 
     /// Ends a connection against its will. Its held requests are dropped: none was confirmed.
     pub(super) fn close(&mut self, link: LinkId, why: Refusal) {
+        self.connections[link].closed = true;
         self.disconnect(link, Seen::All);
         let connection = &mut self.connections[link];
-        connection.closed = true;
         connection.held.clear();
         // Their messages have just been given back, and must not arrive twice.
         connection.outbox.retain(|event| !matches!(event, Event::Deliver(_)));

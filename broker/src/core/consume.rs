@@ -81,7 +81,7 @@ impl Core {
             if subscription.readers.is_empty() && self.streams[subscription.stream].key == key {
                 return Ok(id);
             }
-            if let Some(reason) = self.pipeline.fullness() {
+            if let Some(reason) = self.pipeline.exhaustion() {
                 return Err(Refusal::new(
                     RefusalKind::NoSpace,
                     format!("cannot change a subscription: {reason}"),

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use roaring::RoaringTreemap;
 
 use super::admission::Stop;
-use super::state::{InFlight, LaneIndex, Place};
+use super::state::{ConsumerId, InFlight, LaneIndex, Place};
 use super::{Core, limits};
 use crate::message::{Destination, Message, Text, Value};
 use crate::store::{Commit, SubscriptionId};
@@ -74,8 +74,13 @@ impl Core {
         self.burying.insert(place.subscription);
     }
 
-    pub(super) fn condemn_delivered(&mut self, delivery: &InFlight, cause: Cause) {
-        if self.subscriptions.get(&delivery.place.subscription).is_some_and(|it| !it.fleeting) {
+    pub(super) fn condemn_delivered(&mut self, consumer: ConsumerId, delivery: InFlight, cause: Cause) {
+        let Some(subscription) = self.subscriptions.get(&delivery.place.subscription) else { return };
+        let source = &self.streams[subscription.stream].key.destination;
+        if matches!(cause, Cause::Poison(_)) && source.is_queue() && source.name() == DEAD_LETTER_QUEUE {
+            // It has nowhere to go, and delivering it again at once would never end.
+            self.consumers[consumer].rejected.push(delivery);
+        } else if !subscription.fleeting {
             self.condemn(delivery.place, cause);
         }
     }

@@ -22,7 +22,7 @@ pub(crate) struct Report(Outcome);
 
 #[derive(Debug)]
 enum Outcome {
-    Loaded(Read, Page),
+    Loaded(Read, Option<Page>),
     Spilled(Spill, Result<(), String>),
     Nothing,
 }
@@ -65,7 +65,8 @@ impl Core {
 
     pub(crate) fn report(&mut self, Report(outcome): Report) {
         match outcome {
-            Outcome::Loaded(read, page) => self.loaded(&read, page),
+            Outcome::Loaded(read, Some(page)) => self.loaded(&read, page),
+            Outcome::Loaded(read, None) => self.failed_reads.push(read),
             Outcome::Spilled(spill, outcome) => self.spilled(&spill, outcome),
             Outcome::Nothing => {}
         }

@@ -9,6 +9,7 @@ pub(super) const STREAMS: usize = 1_000_000;
 /// Durable and other subscriptions together.
 pub(super) const SUBSCRIPTIONS: usize = 10_000_000;
 pub(super) const CONSUMERS_PER_CONNECTION: usize = 100_000;
+pub(super) const PRODUCERS_PER_CONNECTION: usize = 100_000;
 pub(super) const TRANSACTIONS_PER_CONNECTION: usize = 10_000;
 /// Members of a composite destination.
 pub(super) const COMPOSITE_MEMBERS: usize = 1_000;
@@ -21,6 +22,8 @@ pub(super) const UNACKED_PER_CONSUMER: usize = 1_000_000;
 pub(super) const OUTBOX_BYTES: usize = 256 << 10;
 /// A connection whose requests take this much, waiting for room or for the disk, is not read from.
 pub(super) const INBOX_BYTES: usize = 1 << 20;
+/// Sends whose producers wait for them do not count towards that until they take this much.
+pub(super) const WAITING_SENDS_BYTES: usize = 16 << 20;
 /// What any request counts for at least.
 pub(super) const REQUEST_BYTES: usize = 128;
 /// The newest stored messages of one lane, kept for consumers that keep up.

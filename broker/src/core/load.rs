@@ -21,19 +21,25 @@ enum Source {
 }
 
 impl Read {
-    pub(super) fn run(&self, store: &dyn Store, scratch: Option<&Scratch>) -> Result<Page, StoreError> {
+    /// Returns `None` if it must be tried again later.
+    pub(super) fn run(
+        &self,
+        store: &dyn Store,
+        scratch: Option<&Scratch>,
+    ) -> Result<Option<Page>, StoreError> {
         let Place { subscription, number, .. } = self.from;
-        match self.source {
-            Source::Store { lane, count } => {
-                store.read(subscription, lane, number, Limit { count, bytes: limits::PAGE_BYTES })
+        Ok(match (&self.source, scratch) {
+            (&Source::Store { lane, count }, _) => {
+                Some(store.read(subscription, lane, number, Limit { count, bytes: limits::PAGE_BYTES })?)
             }
-            Source::Scratch(page) => {
-                let read = scratch.zip(page).and_then(|(scratch, page)| scratch.read(page.file, page.bytes));
-                let mut entries = read.unwrap_or_default();
-                entries.retain(|entry| entry.number >= number);
-                Ok(Page::new(entries, page.map_or(number, |page| page.last)))
+            (Source::Scratch(Some(page)), Some(scratch)) => {
+                scratch.read(page.file, page.bytes).map(|mut entries| {
+                    entries.retain(|entry| entry.number >= number);
+                    Page::new(entries, page.last)
+                })
             }
-        }
+            (Source::Scratch(_), _) => Some(Page::new(Vec::new(), number)),
+        })
     }
 }
 
@@ -53,6 +59,16 @@ impl Core {
             false => Source::Scratch(lane.page_of(from.number)),
         };
         self.errands.push_back(Task::Read(Read { from, source, last: lane.last }));
+    }
+
+    /// Lets the reads that had to be put off be asked for again.
+    pub(super) fn retry_reads(&mut self) {
+        for Read { from, .. } in std::mem::take(&mut self.failed_reads) {
+            if let Some(subscription) = self.subscriptions.get_mut(&from.subscription) {
+                subscription.loading.retain(|&other| other != (from.lane, from.number));
+                self.mark_dirty(from.subscription);
+            }
+        }
     }
 
     pub(super) fn loaded(&mut self, read: &Read, page: Page) {

@@ -17,6 +17,7 @@ mod load;
 mod memory;
 mod pipeline;
 mod policies;
+mod produce;
 mod publish;
 mod resend;
 mod restore;
@@ -81,6 +82,7 @@ pub(crate) struct Core {
 
     pipeline: Pipeline,
     errands: VecDeque<Task>,
+    failed_reads: Vec<load::Read>,
     usage: Usage,
     spills: Spills,
     forwardings: Vec<Forwarding>,

@@ -18,6 +18,8 @@ const BATCH_BYTES: u64 = 2 << 20;
 const CLAIM_BYTES: u64 = 4 * BATCH_BYTES;
 /// How long changes that nobody waits for may wait for a commit to share a sync with.
 const LAZY_MILLIS: Millis = 20;
+/// What a new queue or subscription usually costs at most.
+const CATALOG_BYTES: u64 = 1 << 10;
 /// How often a full store is asked again.
 const RECLAIM_MILLIS: Millis = 100;
 
@@ -99,6 +101,11 @@ impl Pipeline {
 
     pub(super) fn fullness(&self) -> Option<&str> {
         self.full.as_ref().map(|full| full.reason.as_str())
+    }
+
+    /// Why even a new queue or subscription does not fit, if it does not.
+    pub(super) fn exhaustion(&self) -> Option<&str> {
+        self.fullness().filter(|_| self.cost + CATALOG_BYTES > self.credit)
     }
 
     /// Whether a commit of this cost may be made now.

@@ -84,6 +84,9 @@ fn key(place: u32) -> Bytes {
 pub(super) struct Resends {
     windows: HashMap<Arc<EndpointId>, Window>,
     by_use: BTreeMap<u64, Arc<EndpointId>>,
+    /// Those of producers that have closed, which are the first to go. Otherwise an application that makes
+    /// a producer for each message would push out everyone else's.
+    finished: BTreeMap<u64, Arc<EndpointId>>,
     uses: u64,
     next_place: u32,
 }
@@ -105,20 +108,27 @@ impl Resends {
         true
     }
 
+    pub(super) fn finish(&mut self, producer: &EndpointId) {
+        let used = self.windows.get(producer).map(|window| window.used);
+        self.finished.extend(used.and_then(|used| self.by_use.remove_entry(&used)));
+    }
+
     fn touch(&mut self, producer: &Arc<EndpointId>, capacity: usize) -> &mut Window {
         if !self.windows.contains_key(producer) {
-            let oldest = (self.windows.len() >= capacity).then(|| self.by_use.pop_first()).flatten();
-            let place = oldest.and_then(|(_, oldest)| self.windows.remove(&oldest)).map_or_else(
-                || {
+            let finished = || self.finished.pop_first().or_else(|| self.by_use.pop_first());
+            let evicted = (self.windows.len() >= capacity).then(finished).flatten();
+            let place = match evicted.and_then(|(_, producer)| self.windows.remove(&producer)) {
+                Some(window) => window.place,
+                None => {
                     self.next_place += 1;
                     self.next_place - 1
-                },
-                |window| window.place,
-            );
+                }
+            };
             self.windows.insert(producer.clone(), Window { place, used: 0, runs: BTreeMap::new() });
         }
         let window = self.windows.get_mut(producer).expect("it was just inserted");
         self.by_use.remove(&window.used);
+        self.finished.remove(&window.used);
         window.used = next(&mut self.uses);
         self.by_use.insert(window.used, producer.clone());
         window
@@ -167,6 +177,11 @@ impl Core {
             }
             if is_stored {
                 commit.push(window.record(producer));
+            }
+            if !self.connections[link].producers.contains_key(producer)
+                && self.connections[link].announces_producers
+            {
+                self.resends.finish(producer);
             }
         }
     }

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::Core;
 use super::admission::Stop;
-use super::pipeline::Shortage;
+
 use crate::link::Refusal;
 use crate::message::{Destination, Message, Text};
 use crate::store::{Change, StreamId};
@@ -42,8 +42,8 @@ impl Core {
         if !message.destination.is_queue() {
             return Ok(routed);
         }
-        if let Some(reason) = self.pipeline.fullness() {
-            return Err(Shortage::Full(reason.to_owned()).into());
+        if self.pipeline.exhaustion().is_some() {
+            self.pipeline.admit(Change::cost_of_message(message, 1))?;
         }
         self.queue(&message.destination)?;
         Ok(self.collectors(message, sender))

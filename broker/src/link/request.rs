@@ -193,6 +193,8 @@ pub struct Ack {
     pub first: Option<Delivered>,
     /// The last delivery.
     pub last: Delivered,
+    /// How many deliveries the client takes that range to hold, if it says.
+    pub count: Option<u32>,
     /// The transaction whose commit it waits for.
     pub transaction: Option<TransactionId>,
 }
@@ -200,12 +202,19 @@ pub struct Ack {
 impl Ack {
     /// Acknowledges everything up to and including `last`.
     pub fn through(consumer: ConsumerKey, kind: AckKind, last: Delivered) -> Self {
-        Self { consumer, kind, first: None, last, transaction: None }
+        Self { consumer, kind, first: None, last, count: None, transaction: None }
     }
 
     /// Acknowledges one delivery.
     pub fn only(consumer: ConsumerKey, kind: AckKind, delivery: Delivered) -> Self {
-        Self { consumer, kind, first: Some(delivery.clone()), last: delivery, transaction: None }
+        Self {
+            consumer,
+            kind,
+            first: Some(delivery.clone()),
+            last: delivery,
+            count: Some(1),
+            transaction: None,
+        }
     }
 }
 

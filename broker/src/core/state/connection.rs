@@ -30,6 +30,9 @@ pub(in crate::core) struct Connection {
     /// Its link is gone, and it stays only until its held requests have run.
     pub(in crate::core) abandoned: bool,
     pub(in crate::core) consumers: BTreeMap<ConsumerKey, ConsumerId>,
+    pub(in crate::core) producers: BTreeMap<Arc<EndpointId>, Option<Destination>>,
+    /// It has announced one, so a producer that is not listed has closed.
+    pub(in crate::core) announces_producers: bool,
     pub(in crate::core) transactions: BTreeMap<TransactionId, Transaction>,
 
     pub(in crate::core) outbox: Vec<Event>,
@@ -46,6 +49,8 @@ pub(in crate::core) struct Connection {
     pub(in crate::core) stalled: bool,
     /// The size of its held requests and of its answers that wait for the disk.
     pub(in crate::core) inbox_bytes: usize,
+    /// How much of that does not count towards a pause.
+    pub(in crate::core) excused_bytes: usize,
     pub(in crate::core) paused: bool,
 
     /// The last batch with a change of this connection's, which its answers wait for.
@@ -59,7 +64,7 @@ pub(in crate::core) struct Connection {
 impl Connection {
     /// What its requests take while they wait, and their answers until they are read.
     pub(in crate::core) fn burden(&self) -> usize {
-        self.inbox_bytes + self.unread_bytes
+        self.inbox_bytes + self.unread_bytes - self.excused_bytes
     }
 
     pub(in crate::core) fn is_congested(&self) -> bool {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{LinkId, Place};
 use crate::core::limits;
-use crate::link::{ConsumerKey, ConsumerSpec, Delivered};
+use crate::link::{Ack, ConsumerKey, ConsumerSpec, Delivered};
 use crate::message::{MessageId, Millis};
 use crate::store::SubscriptionId;
 
@@ -39,6 +39,8 @@ pub(in crate::core) struct Consumer {
     pub(in crate::core) pull: Option<Millis>,
     /// It is on its connection's list of starved consumers.
     pub(in crate::core) starved: bool,
+    /// Dead letters that it has rejected, which return when it goes.
+    pub(in crate::core) rejected: Vec<InFlight>,
     /// The tag of its latest delivery.
     pub(in crate::core) last_tag: u64,
     /// Its deliveries have this tag or a higher one.
@@ -64,6 +66,7 @@ impl Consumer {
             subscriptions: VecDeque::new(),
             pull: None,
             starved: false,
+            rejected: Vec::new(),
             last_tag: 0,
             first_tag,
             unacked: VecDeque::new(),
@@ -73,7 +76,7 @@ impl Consumer {
 
     pub(in crate::core) fn has_room(&self) -> bool {
         (self.buffered < self.prefetch as usize || self.pull.is_some())
-            && self.unacked.len() < limits::UNACKED_PER_CONSUMER
+            && self.unacked.len() + self.rejected.len() < limits::UNACKED_PER_CONSUMER
     }
 
     pub(in crate::core) fn push(&mut self, delivery: InFlight) {
@@ -91,19 +94,21 @@ impl Consumer {
     /// Finds the deliveries that an acknowledgement names, and says whether that is all that it may mean.
     ///
     /// In doubt it takes less: a message that stays is delivered again, one that goes is lost.
-    pub(in crate::core) fn find(
-        &self,
-        first: Option<&Delivered>,
-        last: &Delivered,
-    ) -> Option<(RangeInclusive<usize>, bool)> {
-        let end = self.position(last)?;
-        let Some(first) = first else { return Some((0..=end, true)) };
-        let start = self.position(first).or_else(|| {
-            // One of this consumer's own deliveries, acknowledged already.
-            (first.tag >= self.first_tag).then(|| self.unacked.partition_point(|it| it.tag < first.tag))
-        });
+    pub(in crate::core) fn find(&self, ack: &Ack) -> Option<(RangeInclusive<usize>, bool)> {
+        let end = self.position(&ack.last)?;
+        let is_ours = |named: &Delivered| named.tag >= self.first_tag;
+        let start = match &ack.first {
+            None => Some(0),
+            // If it is one of this consumer's own deliveries, it has been acknowledged already.
+            Some(first) => self.position(first).or_else(|| {
+                is_ours(first).then(|| self.unacked.partition_point(|delivery| delivery.tag < first.tag))
+            }),
+        };
+        // A range from before a reconnect may now enclose messages that went to another consumer then.
+        let is_current = is_ours(&ack.last) && ack.first.as_ref().is_none_or(is_ours);
+        let fits = |start: usize| ack.count.is_some_and(|count| count as usize == end - start + 1);
         Some(match start {
-            Some(start) if start <= end => (start..=end, true),
+            Some(start) if start <= end && (is_current || fits(start)) => (start..=end, true),
             _ => (end..=end, false),
         })
     }
@@ -134,7 +139,7 @@ impl Consumer {
         into.extend(self.unacked.drain(range));
     }
 
-    pub(in crate::core) fn into_unacked(self) -> VecDeque<InFlight> {
-        self.unacked
+    pub(in crate::core) fn into_unacked(self) -> impl Iterator<Item = InFlight> {
+        self.unacked.into_iter().chain(self.rejected)
     }
 }

@@ -91,3 +91,19 @@ fn client_that_never_reads_its_refusals_is_paused_until_it_does() {
     rig.core.take_events(link, &mut events);
     assert!(matches!(events.last(), Some(Event::Resume)));
 }
+
+#[test]
+fn producers_that_have_closed_do_not_push_out_the_window_of_one_that_may_resend() {
+    let mut rig = Rig::with(|config| config.max_failover_producers = 2);
+    let link = rig.try_connect(failover).unwrap();
+    let unconfirmed = rig.message(&orders(), "once");
+    rig.send_message(link, unconfirmed.clone());
+    for producer in (2..10).map(endpoint) {
+        let mut message = rig.message(&Destination::queue("other"), "");
+        message.id.producer = producer.clone();
+        rig.send_message(link, message);
+        rig.submit(link, None, Command::RemoveProducer(producer));
+    }
+    rig.send_message(link, unconfirmed);
+    assert_eq!(rig.empty(&orders()), ["once"]);
+}

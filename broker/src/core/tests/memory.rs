@@ -201,3 +201,28 @@ fn subscription_that_is_offline_too_long_ends_even_across_restarts() {
     assert_eq!(rig.bodies(forgotten), NOTHING);
     assert_eq!(rig.bodies(kept), ["1"]);
 }
+
+#[test]
+fn subscriber_that_joins_during_a_large_transaction_gets_all_of_it_or_none() {
+    let mut rig = Rig::new();
+    let early = rig.tap(&news());
+    let link = open_large_transaction(&mut rig, &news(), true);
+    let late = [rig.tap(&news()), rig.durable("late", &news())];
+    let message = Arc::new(rig.message(&news(), "801"));
+    rig.submit(link, None, Command::Send { message, transaction: Some(TX) });
+    rig.ask(link, Command::Commit(TX)).unwrap();
+    assert_eq!(rig.drain(early), numbers(1..=801));
+    assert_eq!(late.map(|tap| rig.drain(tap).len()), [0, 0]);
+}
+
+#[test]
+fn many_transactions_of_one_large_message_each_stay_within_the_memory_limit() {
+    let mut rig = Rig::with(|config| config.memory_limit = 2 * MIB);
+    let link = rig.connect();
+    for id in (1..20).map(TransactionId::Local) {
+        rig.submit(link, None, Command::Begin(id.clone()));
+        let message = Arc::new(rig.message(&orders(), &" ".repeat(1 << 20)));
+        rig.ask(link, Command::Send { message, transaction: Some(id) }).unwrap();
+    }
+    assert!(rig.peak_memory <= 2 * MIB, "{}", rig.peak_memory);
+}

@@ -193,3 +193,29 @@ fn queue_is_removed_only_when_it_has_no_consumer() {
     rig.crash();
     assert_eq!(rig.empty(&orders()), NOTHING);
 }
+
+#[test]
+fn range_from_before_a_reconnect_does_not_consume_what_now_lies_between_its_ends() {
+    let mut rig = Rig::new();
+    let (one, _other) = (rig.tap(&orders()), rig.tap(&orders()));
+    rig.send(&orders(), &numbers(1..=3));
+    let old = rig.deliveries(one);
+    rig.crash();
+    let tap = rig.tap(&orders());
+    let range = Ack::through(tap.1, AckKind::Consumed, named(&old[1]));
+    rig.ask(tap.0, Command::Ack(Ack { first: Some(named(&old[0])), count: Some(2), ..range })).unwrap();
+    rig.leave(tap);
+    assert_eq!(rig.empty(&orders()), ["1", "2"]);
+}
+
+#[test]
+fn dead_letter_that_is_rejected_again_waits_for_the_next_consumer() {
+    let (mut rig, letters) = (Rig::new(), Destination::queue("ActiveMQ.DLQ"));
+    rig.send(&letters, &["dead"]);
+    let tap = rig.tap(&letters);
+    let letter = rig.deliveries(tap).remove(0);
+    rig.ack(tap, AckKind::Poison(None), &letter);
+    assert_eq!(rig.bodies(tap), NOTHING);
+    rig.leave(tap);
+    assert_eq!(rig.empty(&letters), ["dead"]);
+}

@@ -68,3 +68,15 @@ fn stuck_socket_costs_bounded_memory_and_slows_no_other_subscriber() {
     assert_eq!(rig.drain(healthy), numbers(1..=200));
     assert!(rig.core.usage.memory + (rig.core.connections[stuck.0].outbox_bytes as u64) < 5 << 20);
 }
+
+#[test]
+fn large_send_that_waits_for_room_does_not_keep_its_connection_from_acknowledging() {
+    let mut rig = Rig::new();
+    rig.send(&orders(), &["stored"]);
+    let tap = rig.tap(&orders());
+    rig.full = true;
+    let message = rig.message(&orders(), &" ".repeat(2 << 20));
+    rig.submit(tap.0, Some(1), send(message));
+    assert_eq!(rig.submit(tap.0, Some(2), Command::Flush), Flow::Open);
+    assert_eq!(rig.drain(tap), ["stored"]);
+}

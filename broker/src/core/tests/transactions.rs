@@ -92,6 +92,7 @@ fn transaction_cannot_commit_an_acknowledgement_of_what_another_consumer_now_hol
     let (_, order) = process_order(&mut rig);
     rig.crash();
     let (_rival, back) = (rig.tap(&orders()), rig.tap(&orders()));
+    rig.submit(back.0, None, Command::Begin(TX));
     ack_in(&mut rig, back, &order);
     send_in(&mut rig, back.0, &invoices(), "invoice");
     assert_eq!(rig.ask(back.0, Command::Commit(TX)).unwrap_err().kind, RefusalKind::RolledBack);
@@ -103,4 +104,15 @@ fn unknown_transaction_cannot_commit() {
     let mut rig = Rig::new();
     let link = rig.connect();
     assert_eq!(rig.ask(link, Command::Commit(TX)).unwrap_err().kind, RefusalKind::UnknownTransaction);
+}
+
+#[test]
+fn transaction_that_was_never_begun_cannot_commit_its_acknowledgements() {
+    let mut rig = Rig::new();
+    rig.send(&orders(), &["order"]);
+    let tap = rig.tap(&orders());
+    let order = rig.deliveries(tap).remove(0);
+    send_in(&mut rig, tap.0, &invoices(), "refused");
+    ack_in(&mut rig, tap, &order);
+    assert_eq!(rig.ask(tap.0, Command::Commit(TX)).unwrap_err().kind, RefusalKind::RolledBack);
 }

@@ -57,6 +57,15 @@ impl Core {
         Ok(())
     }
 
+    /// A step of a transaction that is not open may follow others that were lost.
+    pub(super) fn open_late(&mut self, link: LinkId, id: &TransactionId) -> Result<(), Refusal> {
+        if !self.connections[link].transactions.contains_key(id) {
+            self.begin(link, id)?;
+            self.doom(link, id, "this connection never began it");
+        }
+        Ok(())
+    }
+
     fn transaction(&mut self, link: LinkId, id: &TransactionId) -> Result<&mut Transaction, Refusal> {
         let unknown = || Refusal::new(RefusalKind::UnknownTransaction, format!("{id} is not open"));
         self.connections[link].transactions.get_mut(id).ok_or_else(unknown)
@@ -86,10 +95,13 @@ impl Core {
         self.check_sendable(&message.destination)?;
         transaction.check_size()?;
         let (bytes, limit) = (message.size() as u64, self.config.memory_limit);
-        if transaction.bytes + bytes > limits::TRANSACTION_BYTES.min(limit / 8) || self.usage.memory > limit {
-            self.park(link, transaction)?;
-        }
         transaction.destination.get_or_insert_with(|| message.destination.clone());
+        if transaction.bytes + bytes > limits::TRANSACTION_BYTES.min(limit / 8)
+            || self.usage.memory + bytes > limit
+        {
+            self.park(link, transaction)?;
+            return self.park_one(link, &mut transaction.parked, message);
+        }
         transaction.sends.push_back(message.clone());
         transaction.bytes += bytes;
         self.usage.memory += bytes;
@@ -171,12 +183,7 @@ impl Core {
         }
         // A transaction cannot be split, so it needs room in memory only for its first byte.
         routed.iter().try_for_each(|routed| self.admit_in_memory(link, routed, 1))?;
-        for stream in parked.streams() {
-            if self.streams.get(&stream).is_some_and(|stream| stream.counts_backlog()) {
-                self.admit_to_memory(stream, 1)?;
-            }
-        }
-        let cost = parked.cost() + routed.iter().map(|routed| routed.cost()).sum::<u64>();
+        let cost = self.admit_parked(parked)? + routed.iter().map(|routed| routed.cost()).sum::<u64>();
         // Acknowledgements alone need no room: they are how a full store is emptied.
         if cost > 0 {
             self.pipeline.admit(cost + acks.len() as u64 * Change::SMALL_COST)?;

@@ -2,7 +2,8 @@
 //!
 //! What is to be stored goes to the store at once, held but in no stream, and the commit only places it.
 //! What is not goes to a stream of the transaction's own, which spills like any other, and is forwarded
-//! from there after the commit. Either way a message's streams are chosen when it is parked.
+//! from there after the commit. A message's streams are chosen when it is parked, and only among the topic
+//! streams that existed when the first one was, so that each subscriber gets all of a transaction or none.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,8 +13,10 @@ use bytes::Bytes;
 use super::Transaction;
 use crate::core::admission::Stop;
 use crate::core::pipeline::Effect;
+use crate::core::route::Routed;
 use crate::core::state::{LinkId, Place};
 use crate::core::{Core, limits, next};
+use crate::link::{Refusal, RefusalKind};
 use crate::message::{Message, MessageId, Text};
 use crate::store::{Change, Commit, Entry, Slots, StreamId, SubscriptionId};
 
@@ -32,6 +35,8 @@ pub(in crate::core) fn release(holder: u64) -> [Change; 2] {
 
 #[derive(Default)]
 pub(in crate::core) struct Parked {
+    /// The last stream that existed when parking began.
+    horizon: Option<u64>,
     holder: Option<u64>,
     held: Vec<Held>,
     staging: Option<SubscriptionId>,
@@ -43,6 +48,7 @@ struct Held {
     id: u64,
     bytes: u64,
     streams: Arc<[StreamId]>,
+    is_for_queue: bool,
 }
 
 /// The unstored part of a committed transaction, on its way to its streams.
@@ -50,31 +56,16 @@ pub(in crate::core) struct Forwarding {
     staging: SubscriptionId,
     link: LinkId,
     sender: Option<Text>,
+    horizon: u64,
     /// It may begin when this batch is durable.
     batch: u64,
-}
-
-impl Parked {
-    /// What placing it costs the store.
-    pub(super) fn cost(&self) -> u64 {
-        self.held.iter().map(|held| Change::cost_of_placing(held.streams.len())).sum()
-    }
-
-    pub(super) fn streams(&self) -> impl Iterator<Item = StreamId> {
-        let distinct = self.held.chunk_by(|one, other| Arc::ptr_eq(&one.streams, &other.streams));
-        distinct.flat_map(|run| run[0].streams.iter().copied())
-    }
 }
 
 impl Core {
     /// Moves a transaction's sends out of memory, as far as there is room.
     pub(super) fn park(&mut self, link: LinkId, transaction: &mut Transaction) -> Result<(), Stop> {
-        let sender = self.sender(link);
         while let Some(message) = transaction.sends.front().cloned() {
-            if !self.is_resent(link, &message) {
-                self.park_one(&mut transaction.parked, &message, sender.as_ref())?;
-            }
-            transaction.parked.ids.push(message.id.clone());
+            self.park_one(link, &mut transaction.parked, &message)?;
             transaction.sends.pop_front();
             transaction.bytes -= message.size() as u64;
             self.usage.memory -= message.size() as u64;
@@ -82,19 +73,34 @@ impl Core {
         Ok(())
     }
 
-    fn park_one(
+    pub(super) fn park_one(
         &mut self,
+        link: LinkId,
         parked: &mut Parked,
         message: &Arc<Message>,
-        sender: Option<&Text>,
     ) -> Result<(), Stop> {
-        let routed = self.route(message, sender)?;
+        if !self.is_resent(link, message) {
+            let mut routed = self.route(message, self.sender(link).as_ref())?;
+            self.limit_to(&mut routed, *parked.horizon.get_or_insert(self.ids.stream));
+            self.park_routed(parked, &routed)?;
+        }
+        parked.ids.push(message.id.clone());
+        Ok(())
+    }
+
+    fn limit_to(&self, routed: &mut Routed, horizon: u64) {
+        let counts = |id: &mut StreamId| id.0 <= horizon || self.streams[*id].key.destination.is_queue();
+        routed.stored.retain(counts);
+        routed.unstored.retain(counts);
+    }
+
+    fn park_routed(&mut self, parked: &mut Parked, routed: &Routed) -> Result<(), Stop> {
+        let bytes = routed.message.size() as u64;
         let mut staging = None;
         if !routed.unstored.is_empty() {
             let subscription = *parked.staging.get_or_insert_with(|| self.open_staging());
             let stream = *staging.insert(self.subscriptions[subscription].stream);
-            // It is in memory already, so it takes none.
-            self.admit_to_memory(stream, 0)?;
+            self.admit_to_memory(stream, bytes)?;
         }
         if !routed.stored.is_empty() {
             self.pipeline.admit(routed.cost())?;
@@ -109,13 +115,32 @@ impl Core {
             self.pipeline.commit(commit);
             let same = parked.held.last().map(|held| &held.streams).filter(|it| it[..] == routed.stored[..]);
             let streams = same.cloned().unwrap_or_else(|| routed.stored[..].into());
-            parked.held.push(Held { id, bytes: message.size() as u64, streams });
+            let is_for_queue = routed.message.destination.is_queue();
+            parked.held.push(Held { id, bytes, streams, is_for_queue });
         }
         if let Some(stream) = staging {
             let id = next(&mut self.ids.message);
             self.append_unstored(stream, id, &routed.message);
         }
         Ok(())
+    }
+
+    /// Makes sure that the held messages can be placed, and returns what that costs the store.
+    pub(super) fn admit_parked(&mut self, parked: &Parked) -> Result<u64, Stop> {
+        for run in parked.held.chunk_by(|one, other| Arc::ptr_eq(&one.streams, &other.streams)) {
+            for &id in run[0].streams.iter() {
+                match self.streams.get(&id) {
+                    Some(stream) if stream.counts_backlog() => self.admit_to_memory(id, 1)?,
+                    None if run[0].is_for_queue => {
+                        return Err(
+                            Refusal::new(RefusalKind::RolledBack, "one of its queues was removed").into()
+                        );
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(parked.held.iter().map(|held| Change::cost_of_placing(held.streams.len())).sum())
     }
 
     /// Adds to `commit` what gives the held messages their places. Returns the newest place in each lane.
@@ -143,7 +168,14 @@ impl Core {
         let (sender, connection) = (self.sender(link), &mut self.connections[link]);
         connection.is_forwarding = true;
         self.subscriptions[staging].is_forwarded = true;
-        self.forwardings.push(Forwarding { staging, link, sender, batch: connection.last_send_batch });
+        let horizon = parked.horizon.unwrap_or(u64::MAX);
+        self.forwardings.push(Forwarding {
+            staging,
+            link,
+            sender,
+            horizon,
+            batch: connection.last_send_batch,
+        });
     }
 
     pub(super) fn discard_parked(&mut self, parked: &Parked) {
@@ -167,7 +199,7 @@ impl Core {
     }
 
     /// Returns whether nothing is left.
-    fn forward_all(&mut self, Forwarding { staging, sender, .. }: &Forwarding) -> bool {
+    fn forward_all(&mut self, Forwarding { staging, sender, horizon, .. }: &Forwarding) -> bool {
         loop {
             let subscription = &self.subscriptions[*staging];
             let stream = subscription.stream;
@@ -180,7 +212,9 @@ impl Core {
                 self.load(Place { subscription: *staging, lane: 0, number }, limits::PAGE_MESSAGES);
                 return false;
             };
-            let targets = self.collectors(&message, sender.as_ref()).unstored;
+            let mut routed = self.collectors(&message, sender.as_ref());
+            self.limit_to(&mut routed, *horizon);
+            let targets = routed.unstored;
             if targets.iter().any(|&target| self.admit_to_memory(target, message.size() as u64).is_err()) {
                 return false;
             }

@@ -1,0 +1,33 @@
+//! Producers, which the broker knows only in order to tell when they have closed.
+
+use std::sync::Arc;
+
+use super::state::LinkId;
+use super::{Core, limits};
+use crate::link::Refusal;
+use crate::message::{Destination, EndpointId};
+
+impl Core {
+    pub(super) fn add_producer(
+        &mut self,
+        link: LinkId,
+        id: &Arc<EndpointId>,
+        destination: Option<&Destination>,
+    ) -> Result<(), Refusal> {
+        destination.into_iter().try_for_each(|destination| self.check_sendable(destination))?;
+        let connection = &mut self.connections[link];
+        limits::check(
+            connection.producers.len(),
+            limits::PRODUCERS_PER_CONNECTION,
+            "producers on a connection",
+        )?;
+        connection.producers.insert(id.clone(), destination.cloned());
+        connection.announces_producers = true;
+        Ok(())
+    }
+
+    pub(super) fn remove_producer(&mut self, link: LinkId, id: &EndpointId) {
+        self.connections[link].producers.remove(id);
+        self.resends.finish(id);
+    }
+}
