@@ -38,6 +38,9 @@ pub struct JournalStoreConfig {
     pub cleanup_interval: Duration,
     /// Where cleaned segments go. By default they are deleted or reused.
     pub directory_archive: Option<PathBuf>,
+    /// `storeUsage`: the bytes that the store's files may take. Messages are refused early enough to leave
+    /// cleanup its room. The default is 100 GiB.
+    pub store_limit: u64,
 }
 
 impl Default for JournalStoreConfig {
@@ -52,6 +55,7 @@ impl Default for JournalStoreConfig {
             checkpoint_interval: Duration::from_secs(5),
             cleanup_interval: Duration::from_secs(30),
             directory_archive: None,
+            store_limit: 100 << 30,
         }
     }
 }
