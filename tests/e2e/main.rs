@@ -7,4 +7,5 @@ mod damage;
 mod durability;
 mod harness;
 mod pipes;
+mod soak;
 mod startup;

@@ -108,7 +108,7 @@ impl Core {
         if self.usage.memory <= spill_mark(self.config.memory_limit) {
             return Err(None);
         }
-        self.check_scratch(0)?;
+        self.check_scratch(limits::PAGE_BYTES as u64)?;
         if self.spills.candidates.is_empty() && self.spills.in_flight == 0 {
             // Forgetting is cheaper than writing.
             let lanes = self.streams.values_mut().flat_map(|stream| &mut stream.lanes);
@@ -164,7 +164,7 @@ impl Core {
         match &self.spills.failure {
             _ if self.config.temp_directory.is_none() => Err(None),
             Some((reason, when)) if self.now.abs_diff(*when) < RETRY_MILLIS => Err(Some(reason.clone())),
-            _ if self.usage.temp + bytes.max(BLOCK_BYTES) > limit => {
+            _ if self.usage.temp + bytes > limit => {
                 Err(Some(format!("the tempUsage limit of {limit} bytes is reached")))
             }
             _ => Ok(()),

@@ -25,6 +25,11 @@ fn files_under(folder: &Path) -> Vec<PathBuf> {
     paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
+/// The size of all files under a folder that nothing is changing.
+pub(crate) fn disk_bytes(folder: &Path) -> u64 {
+    files_under(folder).iter().map(|path| path.metadata().unwrap().len()).sum()
+}
+
 /// The size and checksum of every file under a folder.
 pub(crate) fn contents(folder: &Path) -> BTreeMap<PathBuf, (usize, u32)> {
     let summary = |path: PathBuf| {

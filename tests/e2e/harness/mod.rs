@@ -8,7 +8,7 @@ mod process;
 use std::time::{Duration, Instant};
 
 pub(crate) use broker::Broker;
-pub(crate) use files::{contents, find_in_store, flip_byte, names_in, temp_dir};
+pub(crate) use files::{contents, disk_bytes, find_in_store, flip_byte, names_in, temp_dir};
 pub(crate) use messages::{connect, drain, numbered, receive, send_all};
 pub(crate) use process::{Ended, Process, run};
 

@@ -1,5 +1,6 @@
 //! One run of the binary, with its output in files.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
@@ -23,6 +24,11 @@ pub(crate) struct Ended {
     pub(crate) stderr: String,
 }
 
+/// The one that cargo built, unless `CAIRN_BINARY` names another, such as an installed one.
+fn binary() -> OsString {
+    std::env::var_os("CAIRN_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_cairnmq").into())
+}
+
 /// Runs `cairnmq` in `folder` to its end. The arguments are separated by spaces.
 pub(crate) fn run(folder: &Path, arguments: &str) -> Ended {
     Process::start(folder, arguments).wait()
@@ -37,7 +43,7 @@ impl Process {
     pub(crate) fn start_with_input(folder: &Path, arguments: &str, input: &str) -> Self {
         let streams = temp_dir();
         fs::write(streams.path().join("stdin"), input).unwrap();
-        let child = Command::new(env!("CARGO_BIN_EXE_cairnmq"))
+        let child = Command::new(binary())
             .args(arguments.split_whitespace())
             .current_dir(folder)
             .env_clear()
@@ -52,6 +58,12 @@ impl Process {
     /// Standard output and standard error so far.
     pub(crate) fn log(&self) -> String {
         self.stream("stdout") + &self.stream("stderr")
+    }
+
+    pub(crate) fn peak_memory_bytes(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));
+        kib.expect("the process has ended").parse::<u64>().unwrap() << 10
     }
 
     pub(crate) fn is_running(&mut self) -> bool {

@@ -265,7 +265,7 @@ impl OpenWireSession {
         let first = if only_last { Some(last.clone()) } else { ack.first.map(delivered) };
         let mut request = Ack::through(consumer, kind, last);
         request.first = first;
-request.count = if only_last { Some(1) } else { ack.count.try_into().ok() };
+        request.count = if only_last { Some(1) } else { ack.count.try_into().ok() };
         request.transaction = ack.transaction.map(transaction_id);
         ask(Ask::Ack(request))
     }
