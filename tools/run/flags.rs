@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::{anyhow, bail};
-use cairn_server::config::{Config, ConnectorConfig, Notice, Severity, StoreSetting};
+use cairn_server::config::{
+    Config, ConnectorConfig, DiskLimit, Notice, Severity, StoreSetting, parse_memory_limit,
+};
 use clap::{Arg, ArgMatches, Command};
 
 #[derive(clap::Args)]
@@ -26,6 +28,17 @@ pub(crate) struct RunArgs {
     /// [default: tcp://127.0.0.1:61616]
     #[arg(long, value_name = "URI")]
     listen: Vec<String>,
+    /// The bytes of messages that stay in memory, at least 1mb [default: 1gb]
+    #[arg(long, value_name = "SIZE", value_parser = parse_memory_limit, help_heading = "Limits")]
+    #[arg(allow_negative_numbers = true)]
+    memory_usage: Option<u64>,
+    /// The most that the store's files take: a size, a share of the volume such as 70%, or 0 for no limit
+    /// [default: 100gb]
+    #[arg(long, value_name = "LIMIT", help_heading = "Limits", allow_negative_numbers = true)]
+    store_usage: Option<DiskLimit>,
+    /// The same for the temporary files of non-persistent messages [default: 50gb]
+    #[arg(long, value_name = "LIMIT", help_heading = "Limits", allow_negative_numbers = true)]
+    temp_usage: Option<DiskLimit>,
     #[command(flatten)]
     store: StoreFlags,
 }
@@ -46,6 +59,9 @@ impl RunArgs {
         if let Some(directory) = self.data_dir {
             config.store.directory = directory;
         }
+        config.broker.memory_limit = self.memory_usage.unwrap_or(config.broker.memory_limit);
+        config.store_usage = self.store_usage.or(config.store_usage);
+        config.temp_usage = self.temp_usage.or(config.temp_usage);
         for (setting, text) in &self.store.0 {
             setting.set(&mut config, text)?;
         }
@@ -179,9 +195,22 @@ mod tests {
     }
 
     #[test]
+    fn limits_are_flags_too_and_temporary_files_follow_the_store() {
+        let flags = "--memory-usage 8mb --store-usage 70% --temp-usage 2gb --data-dir b";
+        let config = config(&flags.split(' ').collect::<Vec<_>>()).unwrap();
+        let broker = config.resolved_broker().unwrap();
+        assert_eq!((broker.memory_limit, broker.temp_limit), (8 << 20, 2 << 30));
+        assert_eq!(broker.temp_directory, Some("b/temp".into()));
+        assert_eq!(config.store_usage, Some(DiskLimit::Percent(70)));
+    }
+
+    #[test]
     fn a_wrong_flag_is_refused_with_its_cause() {
         for (flags, cause) in [
             ("--journal-disk-sync-strategy aways", "Did you mean `always`?"),
+            ("--memory-usage 64", "the least is 1mb"),
+            ("--store-usage 101%", "the most is 100"),
+            ("--temp-usage -1", "negative"),
             ("--checkpoint-interval -1", "negative"),
             ("--enable-journal-disk-syncs false --journal-disk-sync-strategy always", "cannot be used with"),
             ("--listen amqp://127.0.0.1:5672", "does not serve amqp://"),

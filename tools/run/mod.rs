@@ -4,6 +4,7 @@
 //! serving ends, the store is closed before the process does.
 
 mod flags;
+mod temp_lock;
 
 use std::sync::Arc;
 
@@ -20,9 +21,13 @@ pub(crate) fn run(args: RunArgs) -> anyhow::Result<()> {
     let config = args.into_config()?;
     process::raise_open_file_limit();
     tracing::info!("CairnMQ {} stores in {:?}", env!("CARGO_PKG_VERSION"), config.store.directory);
+    let broker_config = config.resolved_broker()?;
+    // By default temporary files lie within the store, whose lock covers them.
+    let shareable = broker_config.temp_directory.as_deref().filter(|_| config.tmp_data_directory.is_some());
+    let _temp_lock = shareable.map(temp_lock::take).transpose()?;
     // Signals are not caught yet: a long recovery may be cut short at any point.
-    let store = JournalStore::open(config.resolved_store())?;
-    let broker = Broker::start(Arc::new(store), config.broker.clone())?;
+    let store = JournalStore::open(config.resolved_store()?)?;
+    let broker = Broker::start(Arc::new(store), broker_config)?;
 
     let served = process::block_on(serve(&config, &broker));
     let stopped = broker.stop();

@@ -3,18 +3,20 @@
 //! Invariant: a setting that is given is applied, or there is a [`Notice`] that says why not.
 
 mod connector;
+mod limit;
 mod notice;
 mod setting;
 mod uri;
 mod value;
 mod xml;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use cairn_broker::BrokerConfig;
 use cairn_broker::store::JournalStoreConfig;
 
 pub use connector::{ConnectorConfig, Protocol};
+pub use limit::{DiskLimit, parse_memory_limit};
 pub use notice::{ConfigError, Notice, Severity};
 pub use setting::StoreSetting;
 pub use value::{ValueError, parse_duration, parse_size};
@@ -23,12 +25,18 @@ pub use value::{ValueError, parse_duration, parse_size};
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Config {
-    /// How the broker behaves.
+    /// How the broker behaves. Start it with [`Config::resolved_broker`].
     pub broker: BrokerConfig,
     /// The store's settings as they were given. Open it with [`Config::resolved_store`].
     pub store: JournalStoreConfig,
     /// `archiveDataLogs`: whether cleaned journal files are kept.
     pub archive_data_logs: bool,
+    /// `storeUsage`, in place of the limit in `store`.
+    pub store_usage: Option<DiskLimit>,
+    /// `tempUsage`, in place of the limit in `broker`.
+    pub temp_usage: Option<DiskLimit>,
+    /// `tmpDataDirectory`. Temporary files go in a folder within it, or else within the store's directory.
+    pub tmp_data_directory: Option<PathBuf>,
     /// Where it listens.
     pub connectors: Vec<ConnectorConfig>,
 }
@@ -41,6 +49,9 @@ impl Default for Config {
             broker: BrokerConfig::default(),
             store,
             archive_data_logs: false,
+            store_usage: None,
+            temp_usage: None,
+            tmp_data_directory: None,
             connectors: vec![ConnectorConfig::default()],
         }
     }
@@ -56,12 +67,29 @@ impl Config {
         xml::read(file, variables.into_iter().collect())
     }
 
-    /// The settings to open the store with. The archive's default place depends on the store's directory, so it
-    /// is known only once nothing can override that.
-    pub fn resolved_store(&self) -> JournalStoreConfig {
+    /// The settings to open the store with. The archive's default place and the size of the volume depend on the
+    /// store's directory, so they are known only once nothing can override that.
+    pub fn resolved_store(&self) -> Result<JournalStoreConfig, ConfigError> {
         let mut store = self.store.clone();
         let archive = store.directory_archive.take().unwrap_or_else(|| store.directory.join("data-archive"));
         store.directory_archive = self.archive_data_logs.then_some(archive);
-        store
+        if let Some(limit) = self.store_usage {
+            store.store_limit = limit.bytes("storeUsage", &store.directory)?;
+        }
+        Ok(store)
+    }
+
+    /// The settings to start the broker with, which depend on the store's directory too.
+    pub fn resolved_broker(&self) -> Result<BrokerConfig, ConfigError> {
+        let mut broker = self.broker.clone();
+        // The names differ, so that no tmpDataDirectory leads into the folder that another store's lock guards.
+        let directory = broker.temp_directory.get_or_insert_with(|| match &self.tmp_data_directory {
+            Some(directory) => directory.join("cairnmq-temp"),
+            None => self.store.directory.join("temp"),
+        });
+        if let Some(limit) = self.temp_usage {
+            broker.temp_limit = limit.bytes("tempUsage", directory)?;
+        }
+        Ok(broker)
     }
 }

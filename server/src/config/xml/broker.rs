@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use super::cursor::Element;
-use super::{connectors, persistence, usage};
-use crate::config::{Config, ValueError, value};
+use super::{connectors, persistence, policy, usage};
+use crate::config::{Config, Severity, ValueError, value};
 
 pub(super) fn read(broker: &mut Element, config: &mut Config) {
     if let Some(name) = broker.attribute("brokerName", value::word) {
@@ -15,10 +15,29 @@ pub(super) fn read(broker: &mut Element, config: &mut Config) {
     config.store.directory = data.join(folder_name(&config.broker.name)).join("KahaDB");
 
     broker.child("persistenceAdapter", |adapter| persistence::read(adapter, config));
-    broker.child("systemUsage", |wrapper| usage::read(wrapper, config));
+    let send_fail = broker.child("systemUsage", |wrapper| usage::read(wrapper, config)).unwrap_or_default();
+    broker.child("destinationPolicy", |wrapper| policy::read(wrapper, send_fail, config));
+    config.tmp_data_directory = broker.attribute("tmpDataDirectory", value::word).map(PathBuf::from);
+    read_subscriber_timeout(broker, config);
     broker.child("transportConnectors", |list| connectors::read(list, config));
     note_the_meaningless(broker);
     refuse_the_absent(broker);
+}
+
+fn read_subscriber_timeout(broker: &mut Element, config: &mut Config) {
+    let timeout = broker.attribute("offlineDurableSubscriberTimeout", |text| match text.trim() {
+        "-1" => Ok(None),
+        _ => value::parse_duration(text).map(Some),
+    });
+    config.broker.offline_subscriber_timeout = timeout.flatten();
+    if let Some(schedule) = broker.attribute("offlineDurableSubscriberTaskSchedule", value::interval) {
+        config.broker.offline_subscriber_schedule = schedule;
+        if config.broker.offline_subscriber_timeout.is_none() {
+            let text =
+                "offlineDurableSubscriberTaskSchedule has no effect without offlineDurableSubscriberTimeout";
+            broker.say(Severity::Note, text.to_owned());
+        }
+    }
 }
 
 /// ActiveMQ's own spelling, so that a store which it left there is noticed.
@@ -81,7 +100,10 @@ fn note_the_meaningless(broker: &mut Element) {
         "it concerns a replication that ActiveMQ has dropped too",
     );
     broker.no_effect(&["advisorySupport"], "only temporary destinations are announced, and always");
-    broker.no_effect(&["offlineDurableSubscriberTaskSchedule"], "subscriptions never time out");
+    broker.no_effect(
+        &["adjustUsageLimits", "diskUsageCheckRegrowThreshold", "schedulePeriodForDiskUsageCheck"],
+        "a limit stays as it is given, and the disk's free space is watched besides",
+    );
     broker.no_effect(&["maxSchedulerRepeatAllowed", "schedulerDirectory"], "CairnMQ has no scheduler");
 }
 
@@ -102,13 +124,10 @@ fn refuse_the_absent(broker: &mut Element) {
     ] {
         broker.only(name, false, REMOVE);
     }
-    for name in ["offlineDurableSubscriberTimeout", "schedulePeriodForDestinationPurge"] {
-        broker.attribute(name, |text| match text.trim() {
-            "-1" => Ok(()),
-            "0" if name == "schedulePeriodForDestinationPurge" => Ok(()),
-            _ => Err(ValueError::new(format!("this is not supported: {REMOVE}"))),
-        });
-    }
+    broker.attribute("schedulePeriodForDestinationPurge", |text| match text.trim() {
+        "-1" | "0" => Ok(()),
+        _ => Err(ValueError::new(format!("this is not supported: {REMOVE}"))),
+    });
     broker.unsupported(
         &["plugins", "messageAuthorizationPolicy"],
         "CairnMQ runs no plugin and checks no login. Remove it only if every client may do everything",
@@ -125,7 +144,6 @@ fn refuse_the_absent(broker: &mut Element) {
     broker.unsupported(&["dataDirectoryFile"], "replace it with dataDirectory");
     broker.unsupported(
         &[
-            "adjustUsageLimits",
             "allowTempAutoCreationOnSend",
             "anonymousProducerAdvisorySupport",
             "brokerContext",
@@ -135,9 +153,7 @@ fn refuse_the_absent(broker: &mut Element) {
             "consumerSystemUsagePortion",
             "destinationFactory",
             "destinationInterceptors",
-            "destinationPolicy",
             "destinations",
-            "diskUsageCheckRegrowThreshold",
             "enableMessageExpirationOnActiveDurableSubs",
             "jobSchedulerStore",
             "maxPurgedDestinationsPerSweep",
@@ -145,13 +161,11 @@ fn refuse_the_absent(broker: &mut Element) {
             "producerSystemUsagePortion",
             "regionBroker",
             "rollbackOnlyOnAsyncException",
-            "schedulePeriodForDiskUsageCheck",
             "schedulerDirectoryFile",
             "services",
             "splitSystemUsageForProducersConsumers",
             "tempDataStore",
             "timeBeforePurgeTempDestinations",
-            "tmpDataDirectory",
         ],
         REMOVE,
     );

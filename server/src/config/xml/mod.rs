@@ -9,6 +9,7 @@ mod connectors;
 mod cursor;
 mod persistence;
 mod placeholders;
+mod policy;
 mod property_file;
 mod syntax;
 #[cfg(test)]

@@ -1,3 +1,5 @@
+mod limits;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -83,13 +85,13 @@ fn every_store_setting_is_applied() {
 fn files_are_archived_only_on_request_and_by_default_within_the_store() {
     let (mut config, _) = read(kahadb("directory='/old' archiveDataLogs='true'")).unwrap();
     config.store.directory = "/new".into();
-    assert_eq!(config.resolved_store().directory_archive, Some("/new/data-archive".into()));
+    assert_eq!(config.resolved_store().unwrap().directory_archive, Some("/new/data-archive".into()));
 
     let (config, _) = read(kahadb("directoryArchive='/archive' archiveDataLogs='true'")).unwrap();
-    assert_eq!(config.resolved_store().directory_archive, Some("/archive".into()));
+    assert_eq!(config.resolved_store().unwrap().directory_archive, Some("/archive".into()));
 
     let (config, notices) = read(kahadb("directoryArchive='/archive'")).unwrap();
-    assert_eq!(config.resolved_store().directory_archive, None);
+    assert_eq!(config.resolved_store().unwrap().directory_archive, None);
     assert!(notices[0].text.contains("no effect unless archiveDataLogs"));
 }
 
@@ -336,7 +338,7 @@ fn no_mangled_file_panics() {
 
 #[test]
 fn the_manual_lists_every_store_setting_with_its_default() {
-    let manual = include_str!("../../../../docs/configuration.md");
+    let manual = include_str!("../../../../../docs/configuration.md");
     for setting in StoreSetting::ALL {
         let row = manual.lines().find(|line| line.starts_with(&format!("| `{}` |", setting.name)));
         let default = format!("| `{}` |", setting.get(&Config::default()));
