@@ -39,6 +39,8 @@ mod engine;
 mod link;
 mod message;
 mod scratch;
+#[cfg(test)]
+mod simulation;
 pub mod store;
 
 pub use config::{BrokerConfig, Policy, WhenFull};

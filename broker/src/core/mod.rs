@@ -29,6 +29,8 @@ mod transaction;
 
 use std::collections::{BTreeSet, VecDeque};
 
+#[cfg(test)]
+pub(crate) use errand::Report;
 pub(crate) use pipeline::Write;
 pub(crate) use state::LinkId;
 
@@ -167,6 +169,12 @@ impl Core {
     /// Whether it has stopped and the store has everything.
     pub(crate) fn is_finished(&self) -> bool {
         self.stopping && !self.pipeline.has_changes()
+    }
+
+    /// All that counts against the limits on memory and temporary files.
+    #[cfg(test)]
+    pub(crate) fn usage(&self) -> u64 {
+        self.usage.memory + self.usage.counted + self.usage.temp
     }
 
     /// The links that have had no events and now have some.

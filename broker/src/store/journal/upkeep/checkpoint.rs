@@ -54,6 +54,11 @@ fn take(store: &JournalStore) -> Result<(), Error> {
         Ok((begun, state.books.applied, state.unsaved_work))
     })?;
     let mut checkpoint = begun?;
+    #[cfg(test)]
+    let applied = match crate::simulation::planted::Planted::CheckpointAheadOfJournal.is_active() {
+        true => store.journal.synced(),
+        false => applied,
+    };
     if store.journal.synced() < applied {
         store.journal.sync()?;
     }

@@ -64,6 +64,12 @@ impl Snapshot {
     }
 
     pub(super) fn step(&mut self, store: &JournalStore) -> Result<Progress> {
+        #[cfg(test)]
+        if crate::simulation::planted::Planted::DeletionBeforeSnapshot.is_active() {
+            for victim in std::mem::take(&mut self.victims) {
+                store.journal.retire(victim, cairn_journal::Disposal::Reuse)?;
+            }
+        }
         let mut rows = Vec::new();
         let record = match self.next.take() {
             Some(from) => {

@@ -1,0 +1,49 @@
+//! Finds out what a store holds, as consumers would see it.
+//!
+//! Invariant: it changes nothing. Its consumers attach to a core of their own, whose writes are dropped.
+
+use std::collections::BTreeSet;
+
+use super::Outcome;
+use super::client::{connect, consume};
+use super::model::{Holding, ITSELF, Inbox, Model, Order};
+use crate::core::Core;
+use crate::store::Store;
+use crate::{BrokerConfig, ConsumerKey, Event, Request};
+
+pub(super) fn take(store: &dyn Store, model: &Model) -> Outcome<BTreeSet<Holding>> {
+    let failed = |error| format!("the store cannot be read: {error}");
+    let catalog = store.catalog().map_err(failed)?;
+    let names: Vec<_> = catalog.subscriptions.values().filter_map(|it| it.name.as_ref()).collect();
+    let exists = |inbox: &Inbox| inbox.durable_name().is_some_and(|name| names.contains(&&name));
+    let mut found: BTreeSet<_> = Inbox::subscriptions().filter(exists).map(|it| (it, ITSELF)).collect();
+
+    let mut core = Core::restore(BrokerConfig::default(), store, 1).map_err(failed)?;
+    let mut events = Vec::new();
+    for inbox in Inbox::queues().chain(Inbox::subscriptions().filter(exists)) {
+        let client = if let Inbox::Subscription { client, .. } = inbox { client } else { 0 };
+        let (link, mut order) = (core.open_link(), Order::default());
+        let commands = [connect(client), consume(ConsumerKey(0), inbox, u32::MAX)];
+        core.submit(link, commands.into_iter().map(|command| Request { token: None, command }));
+        loop {
+            core.settle();
+            if let Some(errand) = core.next_errand() {
+                core.report(errand.run(store, None).map_err(failed)?);
+            } else if core.has_events(link) {
+                core.take_events(link, &mut events);
+            } else {
+                break;
+            }
+        }
+        for event in events.drain(..) {
+            let Event::Deliver(delivery) = event else { return Err(format!("{inbox:?} gave {event:?}")) };
+            let holding = (inbox, model.identify(&delivery.message)?);
+            order.check(model, holding)?;
+            if !found.insert(holding) {
+                return Err(format!("{holding:?} is stored twice"));
+            }
+        }
+        core.close_link(link);
+    }
+    Ok(found)
+}

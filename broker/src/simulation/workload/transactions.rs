@@ -1,0 +1,52 @@
+//! Transactions of sends and acknowledgements. The memory limit is so low that many are parked.
+
+use super::sending;
+use crate::simulation::client::Turn;
+use crate::simulation::model::{ActId, Stage};
+use crate::{AckKind, Command, TransactionId};
+
+const PRODUCER: i64 = 2;
+
+fn id(act: ActId) -> TransactionId {
+    TransactionId::Local(act as i64)
+}
+
+pub(super) fn advance(turn: &mut Turn<'_>) {
+    let act = turn.client.transaction.unwrap_or_else(|| {
+        let act = turn.model.begin(Stage::Open);
+        turn.tell(Command::Begin(id(act)));
+        *turn.client.transaction.insert(act)
+    });
+    if turn.model.acts[act].stage != Stage::Open {
+        return;
+    }
+    let most = if turn.rng.u8(..6) == 0 { 16 } else { 4 };
+    for _ in 0..turn.rng.usize(..most) {
+        step(turn, act);
+    }
+    match turn.rng.u8(..10) {
+        0..6 => {
+            turn.model.acts[act].stage = Stage::Asked;
+            turn.ask(Command::Commit(id(act)), Some(act));
+        }
+        6 => {
+            turn.tell(Command::Rollback(id(act)));
+            turn.client.transaction = None;
+            turn.close_consumer();
+        }
+        _ => {}
+    }
+}
+
+fn step(turn: &mut Turn<'_>, act: ActId) {
+    if turn.rng.bool()
+        && let Some((holding, mut ack)) = turn.next_ack(AckKind::Consumed)
+    {
+        ack.transaction = Some(id(act));
+        turn.model.take(act, holding);
+        return turn.tell(Command::Ack(ack));
+    }
+    let serial = sending::compose(turn, PRODUCER, act);
+    let message = turn.model.sent[serial].message.clone();
+    turn.tell(Command::Send { message, transaction: Some(id(act)) });
+}
