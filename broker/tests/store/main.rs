@@ -4,5 +4,7 @@ mod cleanup;
 mod conformance;
 mod differential;
 mod durability;
+mod limit;
+mod losses;
 mod recovery;
 mod support;

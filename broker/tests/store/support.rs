@@ -12,7 +12,7 @@ use cairn_broker::store::{
     StreamId, StreamKey, SubscriptionId,
 };
 use cairn_broker::{Destination, EndpointId, Message, MessageId};
-use cairn_disk::{Disk, Loss, SimDisk};
+use cairn_disk::{Access, Disk, Loss, SimDisk};
 
 pub(crate) const LANE: Lane = 4;
 pub(crate) const ALL: Limit = Limit { count: usize::MAX, bytes: usize::MAX };
@@ -132,6 +132,12 @@ impl Rig {
     pub(crate) fn files(&self) -> BTreeMap<String, Vec<u8>> {
         let names = self.disk.list(&self.config.directory).unwrap();
         names.into_iter().map(|name| (name.clone(), self.disk.read_file(self.path(&name)).unwrap())).collect()
+    }
+
+    /// The size of all files together.
+    pub(crate) fn file_bytes(&self) -> u64 {
+        let size = |name: &String| self.disk.open(&self.path(name), Access::Read).unwrap().size().unwrap();
+        self.disk.list(&self.config.directory).unwrap().iter().map(size).sum()
     }
 
     pub(crate) fn segments(&self) -> Vec<String> {

@@ -227,6 +227,14 @@ impl Journal {
         state.space.bytes() + self.segments.lock().bytes() + self.trimmed_bytes + u64::from(HEADER_BYTES)
     }
 
+    /// Like [`disk_bytes`](Self::disk_bytes), but without the head and the spare, and with the reserve even
+    /// while that is spent. It does not jump when space is prepared.
+    pub fn disk_bytes_at_rest(&self) -> u64 {
+        let state = self.state.lock();
+        let sealed = self.segments.lock().bytes().saturating_sub(state.head.size());
+        sealed + self.options.reserve() + self.trimmed_bytes + u64::from(HEADER_BYTES)
+    }
+
     /// Fails with [`Error::Failed`] if the journal has stopped.
     pub fn health(&self) -> Result<()> {
         self.failure.get().map_or(Ok(()), |cause| Err(Error::Failed { cause: cause.clone() }))

@@ -114,6 +114,23 @@ impl StoreSetting {
             },
         },
         Self {
+            name: "checkForCorruptJournalFiles",
+            value_name: "BOOL",
+            help: "Whether start-up verifies every journal file, and stops if a pending message is damaged",
+            set: |config, text| {
+                value::boolean(text).map(|it| config.store.check_for_corrupt_journal_files = it)
+            },
+            get: |config| config.store.check_for_corrupt_journal_files.to_string(),
+        },
+        Self {
+            name: "ignoreMissingJournalfiles",
+            value_name: "BOOL",
+            help: "Whether start-up gives up what missing journal files held, rather than stop. \
+                   With checkForCorruptJournalFiles, also what damaged records held",
+            set: |config, text| value::boolean(text).map(|it| config.store.ignore_missing_journal_files = it),
+            get: |config| config.store.ignore_missing_journal_files.to_string(),
+        },
+        Self {
             name: "maxFailoverProducersToTrack",
             value_name: "COUNT",
             help: "For how many failover producers a resent message is recognised and dropped. 0 is none",

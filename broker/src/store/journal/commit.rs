@@ -3,25 +3,21 @@
 //! Invariant: a commit is applied only once the journal has confirmed it, so no reader sees what a crash
 //! could take back.
 
-use std::sync::atomic::Ordering;
-
 use cairn_journal::{GroupWriter, Journal, Location, Urgency};
 
 use super::JournalStore;
 use super::error::Result;
 use super::record::{ECHO, Record};
 use crate::store::codec::encode_message_head;
-use crate::store::{Change, Commit, Room};
+use crate::store::{Change, Commit};
 
-/// The most that is granted beyond need. A large claim would make the journal prepare a large file.
-const GRANT_BYTES_MAX: u64 = 4 << 20;
 /// A scratch buffer that grew beyond this is not kept.
 const SCRATCH_BYTES_MAX: usize = 1 << 20;
 
 #[derive(Debug, Default)]
 pub(super) struct Writer {
-    /// What is left of the broker's claim.
-    granted: u64,
+    /// What is left of the broker's last grant.
+    pub(super) granted: u64,
     scratch: Vec<u8>,
     slots: Vec<cairn_journal::Slot>,
     /// Of the records that are appended and not yet applied.
@@ -123,53 +119,5 @@ impl JournalStore {
             state.books.applied = end;
             Ok(())
         })
-    }
-
-    pub(super) fn grant(&self, needed: u64, wanted: u64) -> Result<Room> {
-        let mut writer = self.writer.lock();
-        writer.granted = 0;
-        let convenient = wanted.min(GRANT_BYTES_MAX).min(self.config.journal_max_file_length / 4).max(needed);
-        let mut refusal = self.lack_of_headroom()?;
-        if refusal.is_none() {
-            for bytes in [convenient, needed] {
-                match self.journal.claim(bytes, Urgency::Ordinary) {
-                    Ok(()) => {
-                        writer.granted = bytes;
-                        return Ok(Room::Granted(bytes));
-                    }
-                    Err(
-                        error @ (cairn_journal::Error::Full { .. } | cairn_journal::Error::TooLarge { .. }),
-                    ) => {
-                        refusal = Some(error.to_string());
-                    }
-                    Err(error) => return Err(error.into()),
-                }
-            }
-        }
-        self.short_of_space.store(true, Ordering::Relaxed);
-        Ok(Room::Full(refusal.unwrap_or_default()))
-    }
-
-    /// Refuses messages while there is still room to grow the index, to copy live messages out of a sparse
-    /// segment and to write a snapshot. Otherwise a full disk could stay full of dead data.
-    fn lack_of_headroom(&self) -> Result<Option<String>> {
-        let directory = &self.config.directory;
-        let free = self.free_bytes()?;
-        let most = self.config.journal_max_file_length + self.config.reserve_bytes();
-        let books = &self.state()?.books;
-        let live = books.live.values().try_fold(0, |sum, live| Some(sum + live).filter(|&sum| sum < most));
-        let headroom = live.unwrap_or(most + 2 * books.snapshot_bytes);
-        Ok((free < headroom).then(|| {
-            format!(
-                "the disk of {} is full: {free} bytes are free, and cleanup needs {headroom}. Consume \
-                 messages, or free some space",
-                directory.display()
-            )
-        }))
-    }
-
-    pub(super) fn free_bytes(&self) -> Result<u64> {
-        let directory = &self.config.directory;
-        self.disk.free_bytes(directory).map_err(super::Error::io("measure", directory))
     }
 }

@@ -3,6 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+/// Below this, an empty index and the journal's own files could leave no room for messages.
+const STORE_LIMIT_MIN: u64 = 2 << 20;
+/// The head, the spare, the reserve and the room for cleanup must leave most of the limit to messages.
+const SEGMENTS_PER_LIMIT_MIN: u64 = 16;
+
 /// What a confirmed commit survives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum SyncStrategy {
@@ -40,7 +45,15 @@ pub struct JournalStoreConfig {
     pub directory_archive: Option<PathBuf>,
     /// `storeUsage`: the bytes that the store's files may take. Messages are refused early enough to leave
     /// cleanup its room. The default is 100 GiB.
+    ///
+    /// Segments are made no longer than a sixteenth of it, and a limit below 2 MiB counts as 2 MiB. The
+    /// archive is not counted.
     pub store_limit: u64,
+    /// Whether a start verifies every record, and stops if a pending message is damaged.
+    pub check_for_corrupt_journal_files: bool,
+    /// Whether a start gives up what missing segments held, rather than stop. Together with
+    /// `check_for_corrupt_journal_files`, it does the same for damaged records.
+    pub ignore_missing_journal_files: bool,
 }
 
 impl Default for JournalStoreConfig {
@@ -56,11 +69,33 @@ impl Default for JournalStoreConfig {
             cleanup_interval: Duration::from_secs(30),
             directory_archive: None,
             store_limit: 100 << 30,
+            check_for_corrupt_journal_files: false,
+            ignore_missing_journal_files: false,
         }
     }
 }
 
 impl JournalStoreConfig {
+    /// The settings with which the limit can hold. Whatever differs is logged.
+    pub(super) fn fitted_to_limit(mut self) -> Self {
+        if self.store_limit < STORE_LIMIT_MIN {
+            tracing::warn!(
+                "a storeUsage limit of {} bytes is too small to work. The least, {STORE_LIMIT_MIN}, is used",
+                self.store_limit
+            );
+            self.store_limit = STORE_LIMIT_MIN;
+        }
+        let longest = self.store_limit / SEGMENTS_PER_LIMIT_MIN / 4096 * 4096;
+        if self.journal_max_file_length > longest {
+            tracing::info!(
+                "journal files are {longest} bytes long instead of journalMaxFileLength, so that \
+                 {SEGMENTS_PER_LIMIT_MIN} fit in the storeUsage limit"
+            );
+            self.journal_max_file_length = longest;
+        }
+        self
+    }
+
     pub(super) fn journal_options(&self, store_id: Option<u64>) -> cairn_journal::Options {
         let mut options = cairn_journal::Options::default();
         options.segment_bytes = self.journal_max_file_length;

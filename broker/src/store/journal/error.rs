@@ -13,6 +13,9 @@ pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
 const REPAIR: &str = "Nothing was changed. Run `cairnmq check` on the data directory to see what is affected, \
                       and `cairnmq repair` to save the rest";
 
+const GIVE_UP: &str = "The quick way up, which gives up what was there, is ignoreMissingJournalfiles=\"true\", \
+                       and for damaged files also checkForCorruptJournalFiles=\"true\"";
+
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Error {
     #[error(transparent)]
@@ -27,11 +30,13 @@ pub(super) enum Error {
          rebuilt from the journal. The cause: {cause}"
     )]
     IndexDiscarded { file: PathBuf, cause: Box<Error> },
-    #[error("{0}, and the store needs what was there. {REPAIR}")]
+    #[error("{0}, and the store needs what was there. {REPAIR}. {GIVE_UP}")]
     Damaged(#[from] Damage),
+    #[error("{0}, and with it the only whole snapshot of the queues and subscriptions. {REPAIR}")]
+    SnapshotLost(Damage),
     #[error("the record in {file:?} at offset {offset} cannot be used: {cause}. {REPAIR}")]
     Record { file: PathBuf, offset: u32, cause: DecodeError },
-    #[error("{count} pending messages cannot be found in {directory:?}{}. {REPAIR}", list(damage))]
+    #[error("{count} pending messages cannot be found in {directory:?}{}. {REPAIR}. {GIVE_UP}", list(damage))]
     MessagesMissing { directory: PathBuf, count: u64, damage: Vec<Damage> },
     #[error(
         "{file:?} shows that there was a store here, but every journal segment is missing. Nothing was \

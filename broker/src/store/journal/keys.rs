@@ -14,6 +14,7 @@ pub(super) const SUBSCRIPTIONS: u8 = 3;
 pub(super) const HOLDS: u8 = 4;
 pub(super) const REDELIVERIES: u8 = 5;
 pub(super) const KEYED: u8 = 6;
+pub(super) const DAMAGED: u8 = 7;
 pub(super) const SLOTS: u8 = 16;
 pub(super) const SHARED: u8 = 17;
 pub(super) const EXPIRIES: u8 = 18;
@@ -28,7 +29,7 @@ fn join<const N: usize>(table: u8, parts: &[&[u8]]) -> [u8; N] {
     key
 }
 
-/// The key of a stream, a subscription or a shared message.
+/// The key of a stream, a subscription, a shared message or a damaged segment.
 pub(super) fn by_id(table: u8, id: u64) -> [u8; 9] {
     join(table, &[&id.to_be_bytes()])
 }
@@ -65,6 +66,11 @@ pub(super) fn first_number(key: &[u8]) -> Result<u64, DecodeError> {
 /// The id or number that ends a key.
 pub(super) fn last_number(key: &[u8]) -> Result<u64, DecodeError> {
     number_at(key, key.len().saturating_sub(8))
+}
+
+pub(super) fn parse_slot(key: &[u8]) -> Result<Slot, DecodeError> {
+    let (stream, number) = (StreamId(number_at(key, 1)?), number_at(key, 10)?);
+    Ok(Slot { stream, lane: key[9], number })
 }
 
 pub(super) fn parse_expiry(key: &[u8]) -> Result<Expiry, DecodeError> {

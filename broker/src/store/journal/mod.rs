@@ -9,6 +9,7 @@
 mod apply;
 mod commit;
 mod config;
+mod damage;
 mod error;
 mod keys;
 mod ledger;
@@ -16,6 +17,7 @@ mod read;
 mod reap;
 mod record;
 mod recovery;
+mod room;
 mod snapshot_file;
 mod state;
 mod tables;
@@ -33,6 +35,7 @@ use self::commit::Writer;
 pub use self::config::{JournalStoreConfig, SyncStrategy};
 use self::error::{Error, Result};
 pub use self::ledger::AckPosition;
+use self::recovery::Recovered;
 use self::state::State;
 use self::upkeep::Upkeep;
 use super::{Catalog, Change, Commit, Expiry, Lane, Limit, Page, Room, Store, StoreError, SubscriptionId};
@@ -69,8 +72,9 @@ impl JournalStore {
         config: JournalStoreConfig,
         store_id: Option<u64>,
     ) -> Result<Self, StoreError> {
-        let (journal, state) = recovery::recover(&disk, &config, store_id)?;
-        Ok(Self {
+        let config = config.fitted_to_limit();
+        let Recovered { journal, state, met_damage } = recovery::recover(&disk, &config, store_id)?;
+        let store = Self {
             config,
             disk,
             journal,
@@ -80,7 +84,12 @@ impl JournalStore {
             state: Mutex::new(state),
             short_of_space: AtomicBool::new(false),
             failure: OnceLock::new(),
-        })
+        };
+        if met_damage {
+            // So that no later start, and no rebuild, depends on what is damaged.
+            store.guard(|| store.upkeep.lock().save(&store))?;
+        }
+        Ok(store)
     }
 
     /// Where a subscription stands in a lane. `None` if it does not exist, or the lane has had no message.

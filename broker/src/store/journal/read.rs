@@ -3,11 +3,11 @@
 //! Invariant: messages are found under the state's lock and read without it. One that does not verify is
 //! logged and left out, and costs no other.
 
+use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use cairn_journal::Location;
 
 use super::JournalStore;
 use super::error::Result;
@@ -21,8 +21,6 @@ use crate::store::{Entry, Expiry, Lane, Limit, Page, Slot, StreamId, Subscriptio
 
 /// The most rows that a read visits each time that it holds the lock.
 const ROWS_AT_ONCE: usize = 4096;
-/// The operating system's number for an input/output error.
-const EIO: i32 = 5;
 
 /// A message that is to be read.
 pub(super) struct Found {
@@ -157,9 +155,11 @@ impl JournalStore {
                 Err(error) => failed.push((stored.location, self.describe_damage(error))),
             }
         });
+        let mut faults = BTreeMap::<u64, Vec<_>>::new();
         for (location, cause) in failed {
-            self.report_damage(location, &cause?)?;
+            faults.entry(location.segment).or_default().push((location.offset, cause?));
         }
+        faults.into_iter().try_for_each(|(segment, faults)| self.report_damage(segment, faults))?;
         Ok(page)
     }
 
@@ -186,35 +186,5 @@ impl JournalStore {
             })?;
         }
         Ok(due)
-    }
-
-    /// Sorts a failed read: damage to that record is described, and anything else is an error.
-    pub(super) fn describe_damage(&self, error: cairn_journal::Error) -> Result<String> {
-        use cairn_journal::Error::{Damaged, Io, NoSegment};
-        let is_damage = match &error {
-            Damaged(_) | NoSegment { .. } => true,
-            // A bad sector, unless the whole disk has gone.
-            Io { cause, .. } => {
-                cause.raw_os_error().is_none_or(|code| code == EIO) && self.free_bytes().is_ok()
-            }
-            _ => false,
-        };
-        if is_damage { Ok(error.to_string()) } else { Err(error.into()) }
-    }
-
-    pub(super) fn report_damage(&self, location: Location, cause: &str) -> Result<()> {
-        tracing::error!(
-            "the message in {:?} at offset {} is damaged, and is not delivered ({cause}). Its segment is \
-             kept: stop the broker and run `cairnmq repair`",
-            self.journal.segment_file(location.segment),
-            location.offset,
-        );
-        self.keep_for_repair(location.segment)
-    }
-
-    pub(super) fn keep_for_repair(&self, segment: u64) -> Result<()> {
-        let mut state = self.state()?;
-        state.unsaved_work += u64::from(state.books.damaged.insert(segment));
-        Ok(())
     }
 }

@@ -104,7 +104,7 @@ impl State {
         ids.into_iter().try_for_each(|id| self.unreference(id).map(drop))
     }
 
-    fn unreference(&mut self, id: u64) -> Result<Stored> {
+    pub(super) fn unreference(&mut self, id: u64) -> Result<Stored> {
         let mut shared = self.tables.referenced(id)?;
         shared.references = shared.references.saturating_sub(1);
         if shared.references == 0 {

@@ -33,7 +33,8 @@ mod kind {
     pub(super) const SNAPSHOT_END: u8 = 17;
 }
 
-/// The second writing of a change to the catalog: its kind, its version and its payload. Only repair reads it.
+/// The second writing of a change to the catalog: its kind, its version and its payload. It counts
+/// only in a group that is damaged.
 pub(super) const ECHO: Tag = Tag::new(kind::ECHO, VERSION).skippable();
 
 /// What a record says. An encoded message follows a [`Record::Message`], to the end of the payload.
@@ -191,6 +192,12 @@ impl<'a> Record<'a> {
             }
         };
         Tag::new(kind, VERSION)
+    }
+
+    /// The change that an [`ECHO`] repeats. `None` for any other record.
+    pub(super) fn decode_echo(tag: Tag, payload: &'a [u8]) -> Option<Self> {
+        let (&[kind, version], mut rest) = payload.split_first_chunk().filter(|_| tag == ECHO)?;
+        Self::decode(Tag::new(kind, version), &mut rest).ok()?.filter(Self::changes_catalog)
     }
 
     /// Takes a record off the front of `input`. `None` is one that may be passed over.

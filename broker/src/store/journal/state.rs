@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use cairn_index::Index;
 use cairn_journal::{Location, Position};
 
+use super::damage::Reported;
 use super::error::Result;
 use super::keys;
 use super::ledger::Ledger;
@@ -28,6 +29,7 @@ pub(super) struct State {
     pub(super) unsaved_work: u64,
     /// Whether anything but cleanup's own records has happened since cleanup last looked.
     pub(super) stirred: bool,
+    pub(super) reported: Reported,
 }
 
 /// What a checkpoint keeps beside the rows.
@@ -53,7 +55,15 @@ impl State {
     pub(super) fn load(index: Index, books: Books) -> Result<Self> {
         let mut tables = Tables::new(index);
         let ledger = Ledger::load(&mut tables)?;
-        Ok(Self { ledger, tables, books, frozen: false, unsaved_work: 0, stirred: true })
+        Ok(Self {
+            ledger,
+            tables,
+            books,
+            frozen: false,
+            unsaved_work: 0,
+            stirred: true,
+            reported: Reported::default(),
+        })
     }
 
     pub(super) fn is_held(&mut self, holder: u64, id: u64) -> Result<bool> {

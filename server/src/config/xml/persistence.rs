@@ -39,7 +39,6 @@ fn read_kahadb(kahadb: &mut Element, config: &mut Config) {
 }
 
 fn note_the_meaningless(kahadb: &mut Element) {
-    kahadb.no_effect(&["checkForCorruptJournalFiles"], "every record is checked when it is read");
     kahadb.no_effect(&["checksumJournalFiles"], "every record has a checksum");
     kahadb.no_effect(&["journalMaxWriteBatchSize"], "all that waits for a sync is written together");
     kahadb.no_effect(
@@ -80,7 +79,6 @@ fn note_the_meaningless(kahadb: &mut Element) {
 }
 
 fn refuse_the_absent(kahadb: &mut Element) {
-    kahadb.only("ignoreMissingJournalfiles", false, "remove it; a missing journal file stops start-up");
     kahadb
         .unsupported(&["locker"], "remove it; the store has a file lock, and a second broker exits at once");
     kahadb.unsupported(

@@ -310,6 +310,29 @@ impl Ledger {
         numbers.is_some_and(|numbers| slot.number <= numbers.last && !numbers.dead.contains(slot.number))
     }
 
+    /// How many numbers of its lane a new place would skip. `None` if nothing reads its stream.
+    pub(super) fn skipped_before(&self, slot: Slot) -> Option<u64> {
+        let stream = self.streams.get(&slot.stream).filter(|stream| !stream.readers.is_empty())?;
+        Some(slot.number.saturating_sub(stream.lanes.get(&slot.lane).map_or(0, |numbers| numbers.last) + 1))
+    }
+
+    /// Keeps a new stream from inheriting the messages of one that was lost.
+    pub(super) fn use_up_stream_id(&mut self, id: StreamId) {
+        self.last_stream_id = self.last_stream_id.max(id.0);
+    }
+
+    /// The pending places of all streams.
+    pub(super) fn pending_runs(&self) -> Vec<Run> {
+        let mut runs = Vec::new();
+        for (&stream, own) in &self.streams {
+            for (&lane, numbers) in &own.lanes {
+                let alive = numbers.dead.missing_runs(1, numbers.last);
+                runs.extend(alive.map(|(first, last)| Run { stream, lane, first, last }));
+            }
+        }
+        runs
+    }
+
     /// How many places are pending, in all streams.
     pub(super) fn pending_count(&self) -> u64 {
         let lanes = self.streams.values().flat_map(|stream| stream.lanes.values());

@@ -8,9 +8,14 @@
 //! | an index that is missing, damaged, foreign, or older than a cleanup | rebuild |
 //! | a torn tail | the journal trims it |
 //! | damage in what must be replayed, or a segment with live messages gone | refuse, and point to repair |
+//! | a damaged pending message, under `checkForCorruptJournalFiles` | the same |
+//! | either of those, if the settings accept the loss | go on without it, and log the cost |
 //! | KahaDB's files, or a store's other files without its journal | refuse |
 
+mod audit;
 mod kahadb;
+mod losses;
+mod progress;
 mod rebuild;
 mod replay;
 
@@ -18,18 +23,27 @@ use std::sync::Arc;
 
 use cairn_disk::Disk;
 use cairn_index::Index;
-use cairn_journal::{DamageKind, Journal, Recovery, Survey};
+use cairn_journal::{Journal, Recovery};
 
+use self::audit::audit;
+use self::losses::Losses;
 use self::replay::replay;
 use super::error::{Error, Result};
 use super::state::{Books, State};
 use super::{JournalStoreConfig, snapshot_file};
 
+pub(super) struct Recovered {
+    pub(super) journal: Journal,
+    pub(super) state: State,
+    /// Whether a file is damaged or missing that a later start might want.
+    pub(super) met_damage: bool,
+}
+
 pub(super) fn recover(
     disk: &Arc<dyn Disk>,
     config: &JournalStoreConfig,
     store_id: Option<u64>,
-) -> Result<(Journal, State)> {
+) -> Result<Recovered> {
     kahadb::refuse(&**disk, &config.directory)?;
     let mut recovery = Recovery::begin(disk.clone(), &config.directory, config.journal_options(store_id))?;
     let is_new = recovery.survey().segments().is_empty();
@@ -37,8 +51,8 @@ pub(super) fn recover(
     if is_new && disk.open(&snapshot, cairn_disk::Access::Read).is_ok() {
         return Err(Error::JournalMissing { file: snapshot });
     }
-    let mut state = match resume(&**disk, config, &mut recovery)? {
-        Ok(state) => state,
+    let (mut state, losses) = match resume(&**disk, config, &mut recovery)? {
+        Ok(resumed) => resumed,
         Err(reason) => {
             if !is_new {
                 tracing::warn!("rebuilding {:?} from the journal: {reason}", config.index_file());
@@ -48,7 +62,8 @@ pub(super) fn recover(
     };
     let journal = recovery.finish()?;
     state.books.applied = journal.end();
-    Ok((journal, state))
+    let met_damage = losses.report(&mut state.books);
+    Ok(Recovered { journal, state, met_damage })
 }
 
 /// The state from the last checkpoint on, or else why the index is of no use.
@@ -56,7 +71,7 @@ fn resume(
     disk: &dyn Disk,
     config: &JournalStoreConfig,
     recovery: &mut Recovery,
-) -> Result<Result<State, String>> {
+) -> Result<Result<(State, Losses), String>> {
     let mut attempt = || {
         let index = Index::open(disk, &config.index_file(), config.index_options())?;
         let books = Books::decode(index.metadata())?;
@@ -74,9 +89,10 @@ fn resume(
             return Ok(Err("the journal no longer has all that came after its checkpoint".into()));
         }
         let mut state = State::load(index, books)?;
-        replay(&mut state, survey, from)?;
-        require_live_segments(&mut state, survey)?;
-        Ok(Ok(state))
+        let mut losses = Losses::new(config);
+        replay(&mut state, survey, from, &mut losses)?;
+        audit(&mut state, survey, config.check_for_corrupt_journal_files, &mut losses)?;
+        Ok(Ok((state, losses)))
     };
     match attempt() {
         Err(error) if error.condemns_index() => Ok(Err(error.to_string())),
@@ -85,16 +101,4 @@ fn resume(
         }
         outcome => outcome,
     }
-}
-
-fn require_live_segments(state: &mut State, survey: &Survey) -> Result<()> {
-    let fault = |books: &Books| {
-        let mut faults = books.live.keys().filter_map(|&segment| survey.fault(segment));
-        faults.find(|fault| fault.kind != DamageKind::Header)
-    };
-    if fault(&state.books).is_some() {
-        // An old checkpoint may still count messages that had been reaped when their segment was cleaned.
-        while state.reap()? {}
-    }
-    fault(&state.books).map_or(Ok(()), |fault| Err(fault.into()))
 }

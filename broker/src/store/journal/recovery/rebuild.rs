@@ -11,7 +11,10 @@ use cairn_disk::Disk;
 use cairn_index::Index;
 use cairn_journal::{Damage, Item, Position, Recovery, Survey};
 
-use super::replay::{Progress, decode, loss, replay};
+use super::audit::{audit, drop_empty_places, drop_holds};
+use super::losses::Losses;
+use super::progress::Progress;
+use super::replay::{decode, loss, replay};
 use crate::store::codec::{DecodeError, take};
 use crate::store::journal::error::{Error, Result};
 use crate::store::journal::record::{Record, Summary};
@@ -27,14 +30,14 @@ pub(super) fn rebuild(
     disk: &dyn Disk,
     config: &JournalStoreConfig,
     recovery: &mut Recovery,
-) -> Result<State> {
+) -> Result<(State, Losses)> {
     let unfinished = config.directory.join(UNFINISHED_NAME);
-    let state = build(disk, config, &unfinished, recovery).inspect_err(|_| {
+    let rebuilt = build(disk, config, &unfinished, recovery).inspect_err(|_| {
         // If it stays, the next rebuild replaces it.
         let _ = disk.remove(&unfinished);
     })?;
     disk.rename(&unfinished, &config.index_file()).map_err(Error::io("rename", &unfinished))?;
-    Ok(state)
+    Ok(rebuilt)
 }
 
 fn build(
@@ -42,15 +45,22 @@ fn build(
     config: &JournalStoreConfig,
     path: &Path,
     recovery: &mut Recovery,
-) -> Result<State> {
+) -> Result<(State, Losses)> {
     let directory = &config.directory;
     let empty = || Ok::<_, Error>(Base::new(Index::create(disk, path, config.index_options())?));
     let mut base = empty()?;
     let mut failure = None;
     match base.load_file(disk, directory, recovery.survey().store_id())? {
+        // With losses accepted, an old file would take the segments that were cleaned since for lost.
+        Ok(summary)
+            if config.ignore_missing_journal_files
+                && last_snapshot(recovery.survey())?.is_some_and(|last| last.start > summary.start) =>
+        {
+            drop(base);
+        }
         Ok(summary) => {
             recovery.assume_synced(summary.start);
-            match base.complete(recovery.survey(), &summary, directory) {
+            match base.complete(recovery.survey(), &summary, config) {
                 // The file may be an old one that was put back, and need segments that have been cleaned.
                 Err(error @ (Error::Damaged(_) | Error::MessagesMissing { .. })) => {
                     failure = Some((summary.start, error))
@@ -78,7 +88,7 @@ fn build(
     if let Some(summary) = &summary {
         base.load_journal(survey, summary)?;
     }
-    base.complete(survey, &summary.unwrap_or(Summary { start, ..Summary::default() }), directory)
+    base.complete(survey, &summary.unwrap_or(Summary { start, ..Summary::default() }), config)
 }
 
 fn last_snapshot(survey: &Survey) -> Result<Option<Summary>> {
@@ -149,7 +159,7 @@ impl Base {
 
     fn load_journal(&mut self, survey: &Survey, summary: &Summary) -> Result<()> {
         self.start = Some(summary.start);
-        let mut scan = survey.scan(summary.start);
+        let (mut scan, mut first_loss) = (survey.scan(summary.start), None);
         while self.parts < summary.parts {
             match scan.next_item()? {
                 Some(Item::Group(group)) => {
@@ -160,35 +170,55 @@ impl Base {
                         }
                     }
                 }
-                Some(item) => loss(survey, item).map_or(Ok(()), Err)?,
-                None => return Err(DecodeError::Malformed.into()),
+                // Whether damage between the parts matters is for the replay to say.
+                Some(item) => first_loss = first_loss.or(loss(survey, item)),
+                None => return Err(first_loss.map_or(DecodeError::Malformed.into(), Error::SnapshotLost)),
             }
         }
         Ok(())
     }
 
-    fn complete(self, survey: &Survey, summary: &Summary, directory: &Path) -> Result<State> {
-        let books = Books { store_id: survey.store_id(), ..Books::default() };
+    fn complete(
+        mut self,
+        survey: &Survey,
+        summary: &Summary,
+        config: &JournalStoreConfig,
+    ) -> Result<(State, Losses)> {
+        let mut books =
+            Books { store_id: survey.store_id(), snapshot_start: summary.start, ..Books::default() };
+        self.tables.scan(&[keys::DAMAGED][..]..&[keys::DAMAGED + 1][..], |key, _| {
+            books.damaged.insert(keys::first_number(key)?);
+            Ok(true)
+        })?;
         let mut state = State::load(self.tables.index, books)?;
+        let mut losses = Losses::new(config);
         let wanted = state.ledger.pending_count() + self.holds;
         let (found, damage) = find_live_messages(&mut state, survey, summary)?;
-        if found < wanted {
-            return Err(Error::MessagesMissing {
-                directory: directory.into(),
-                count: wanted - found,
-                damage,
-            });
+        let is_short = found < wanted;
+        if is_short && (damage.is_empty() || !damage.iter().all(|damage| losses.accepts(damage))) {
+            let directory = config.directory.clone();
+            return Err(Error::MessagesMissing { directory, count: wanted - found, damage });
         }
-        for damage in damage {
-            tracing::warn!("{damage}. No pending message was there");
-        }
+        let mut lost = if is_short { drop_holds(&mut state, |shared| Ok(shared.is_none()))? } else { 0 };
         state.drop_unreferenced()?;
-        replay(&mut state, survey, summary.start)?;
+        replay(&mut state, survey, summary.start, &mut losses)?;
+        if is_short {
+            // Only now, since what was acknowledged or copied after the snapshot is no loss.
+            lost += drop_empty_places(&mut state)?;
+        }
+        for own in &damage {
+            let loss = losses.note(own);
+            match damage.len() {
+                1 => loss.messages += lost,
+                files => loss.joint = (lost > 0).then_some((lost, files)),
+            }
+        }
+        audit(&mut state, survey, config.check_for_corrupt_journal_files, &mut losses)?;
         if !survey.segments().is_empty() {
             // None of it is in a checkpoint, so the first is due at once.
             state.unsaved_work = state.unsaved_work.max(u32::MAX.into());
         }
-        Ok(state)
+        Ok((state, losses))
     }
 }
 
@@ -196,8 +226,9 @@ impl Base {
 /// has filled, and the first damage of each segment that has some.
 fn find_live_messages(state: &mut State, survey: &Survey, summary: &Summary) -> Result<(u64, Vec<Damage>)> {
     let (mut found, mut damage) = (0, Vec::new());
-    let mut progress = Progress::new("rebuilding the index", summary.start.segment);
-    for &(segment, _) in summary.segments.iter().filter(|(_, live)| *live > 0) {
+    let segments = summary.segments.iter().filter(|(_, live)| *live > 0);
+    let mut progress = Progress::new("rebuilding the index", segments.clone().count());
+    for &(segment, _) in segments {
         let mut first_loss = survey.segment(segment).map_or_else(|| survey.fault(segment), |_| None);
         let mut scan = survey.scan_segment(segment);
         while let Some(item) = scan.next_item()? {

@@ -1,38 +1,15 @@
 //! Applies the journal from a point to its end.
 //!
-//! Invariant: nothing is passed over. Synced records that are damaged or gone stop the start, since nobody
-//! can tell what they said.
+//! Invariant: nothing is passed over unasked. Synced records that are damaged or gone stop the start, since
+//! nobody can tell what they said, unless the settings accept that loss. Every intact record then counts.
 
-use cairn_journal::{Damage, DamageKind, Item, Position, Survey};
+use cairn_journal::{Damage, DamageKind, Group, Item, Location, Position, Survey};
 
+use super::losses::Losses;
+use super::progress::Progress;
 use crate::store::journal::error::{Error, Result};
-use crate::store::journal::record::Record;
+use crate::store::journal::record::{Envelope, Record};
 use crate::store::journal::state::State;
-
-/// About a second of reading.
-const BYTES_PER_REPORT: u64 = 1 << 30;
-
-/// Logs how far a long scan has come.
-pub(super) struct Progress {
-    action: &'static str,
-    last_segment: u64,
-    bytes: u64,
-}
-
-impl Progress {
-    pub(super) fn new(action: &'static str, last_segment: u64) -> Self {
-        Self { action, last_segment, bytes: 0 }
-    }
-
-    pub(super) fn advance(&mut self, from: Position, to: Position) {
-        let before = self.bytes / BYTES_PER_REPORT;
-        self.bytes += u64::from(to.offset - from.offset);
-        if self.bytes / BYTES_PER_REPORT > before {
-            let Self { action, last_segment, bytes } = *self;
-            tracing::info!("{action}: {} GiB read, at segment {} of {last_segment}", bytes >> 30, to.segment);
-        }
-    }
-}
 
 /// Decodes a record. `None` is one that may be passed over.
 pub(super) fn decode<'a>(
@@ -59,19 +36,82 @@ pub(super) fn loss(survey: &Survey, item: Item<'_>) -> Option<Damage> {
     }
 }
 
-pub(super) fn replay(state: &mut State, survey: &Survey, from: Position) -> Result<()> {
-    let mut progress =
-        Progress::new("replaying the journal", survey.segments().last().map_or(0, |info| info.number));
+pub(super) fn replay(state: &mut State, survey: &Survey, from: Position, losses: &mut Losses) -> Result<()> {
+    let segments = survey.segments().iter().filter(|info| info.number >= from.segment).count();
+    let mut progress = Progress::new("replaying the journal", segments);
+    let mut replay = Replay { state, survey, losses, last_damage: None };
     let mut scan = survey.scan(from);
     while let Some(item) = scan.next_item()? {
-        if let Item::Group(group) = item {
-            for record in group.records() {
-                decode(survey, record)?.map_or(Ok(()), |decoded| state.apply(&decoded, record.location))?;
+        match item {
+            Item::Group(group) => {
+                replay.apply_records(group)?;
+                progress.advance(group.start(), group.end());
             }
-            progress.advance(group.start(), group.end());
-        } else if let Some(damage) = loss(survey, item) {
-            return Err(damage.into());
+            Item::Fragment(group) => {
+                // What a lost record began must exist before the others, and what it ended must outlast them.
+                replay.apply_echoes(group, true)?;
+                replay.apply_records(group)?;
+                replay.apply_echoes(group, false)?;
+            }
+            Item::Gap(gap) => {
+                gap.filter_map(|number| survey.fault(number)).try_for_each(|it| replay.pass(it))?
+            }
+            Item::Damage(_) => loss(survey, item).map_or(Ok(()), |damage| replay.pass(damage))?,
         }
     }
-    survey.end()?.lost.map_or(Ok(()), |damage| Err(damage.into()))
+    survey.end()?.lost.map_or(Ok(()), |damage| replay.pass(damage))
+}
+
+struct Replay<'a> {
+    state: &'a mut State,
+    survey: &'a Survey,
+    losses: &'a mut Losses,
+    last_damage: Option<Damage>,
+}
+
+impl Replay<'_> {
+    fn pass(&mut self, damage: Damage) -> Result<()> {
+        self.losses.accept(&damage)?.was_unread = true;
+        self.last_damage = Some(damage);
+        Ok(())
+    }
+
+    fn apply_records(&mut self, group: Group<'_>) -> Result<()> {
+        for record in group.records() {
+            if let Some(decoded) = decode(self.survey, record)? {
+                self.count_cost(&decoded, record.location);
+                self.state.apply(&decoded, record.location)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Applying a change to the catalog twice does no harm.
+    fn apply_echoes(&mut self, group: Group<'_>, beginnings: bool) -> Result<()> {
+        for record in group.records() {
+            let Some(echo) = Record::decode_echo(record.tag, record.payload) else { continue };
+            if matches!(echo, Record::OpenStream { .. } | Record::Subscribe { .. }) == beginnings {
+                self.state.apply(&echo, record.location)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Lanes are numbered densely, so the first number behind damage shows how many it took.
+    fn count_cost(&mut self, record: &Record<'_>, location: Location) {
+        let Some(damage) = &self.last_damage else { return };
+        let (Record::Message(Envelope { slots, moved: None, .. }) | Record::Place { slots, .. }) = record
+        else {
+            return;
+        };
+        for &slot in slots {
+            match self.state.ledger.skipped_before(slot) {
+                Some(skipped) => self.losses.note(damage).messages += skipped,
+                None => {
+                    self.state.ledger.use_up_stream_id(slot.stream);
+                    self.losses.add_stray(location.segment);
+                }
+            }
+        }
+    }
 }

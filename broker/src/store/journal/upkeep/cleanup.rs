@@ -36,8 +36,10 @@ pub(super) struct Cleanup {
     /// The interval has passed, or the last round left sparse segments.
     is_due: bool,
     rounds_left: u32,
-    /// How many segments there were when a round began that could not copy all that it should.
-    cut_short_at: Option<usize>,
+    /// Whether cleanup has looked with a full store's eagerness since the last traffic.
+    has_looked_when_short: bool,
+    /// How much of the journal was filled when a round began that could not copy all that it should.
+    cut_short_at: Option<u64>,
     /// Segments that a synced snapshot omits.
     victims: BTreeSet<u64>,
     /// A snapshot or a retirement has failed, and the next try waits for the timer.
@@ -95,7 +97,7 @@ impl Cleanup {
                     checkpoints.take(store)?;
                     // Whoever found a message in a victim before it moved or died has read it after this.
                     drop(store.reading.write());
-                    let left = store.journal.segments().len() - self.victims.len();
+                    let left = filled_bytes(store, &self.victims);
                     if self.cut_short_at.take().is_some_and(|before| left < before) {
                         (self.is_due, self.rounds_left) = (true, ROUNDS_AFTER_TRAFFIC);
                     }
@@ -111,6 +113,9 @@ impl Cleanup {
         let is_due = mem::take(&mut self.is_due) || is_short;
         let mut state = store.state()?;
         if mem::take(&mut state.stirred) {
+            (self.rounds_left, self.has_looked_when_short) = (ROUNDS_AFTER_TRAFFIC, false);
+        }
+        if is_short && !mem::replace(&mut self.has_looked_when_short, true) {
             self.rounds_left = ROUNDS_AFTER_TRAFFIC;
         }
         if self.rounds_left == 0 {
@@ -140,13 +145,16 @@ impl Cleanup {
         }
         self.rounds_left -= 1;
 
-        let mut budget = COPY_SEGMENTS_MAX * segment_bytes + 2 * snapshot_bytes;
+        // The last segment that is chosen may overdraw the budget, and one is always chosen.
+        let within_limit = store.allowance()?.saturating_sub(segment_bytes).max(1);
+        let mut budget = (COPY_SEGMENTS_MAX * segment_bytes + 2 * snapshot_bytes).min(within_limit);
         let mut chosen: Vec<_> = (sparse.iter())
             .map_while(|&(live, _, number)| {
                 (budget > 0).then_some(number).inspect(|_| budget -= live.min(budget))
             })
             .collect();
-        self.cut_short_at = (is_short || chosen.len() < sparse.len()).then(|| store.journal.segments().len());
+        self.cut_short_at =
+            (is_short || chosen.len() < sparse.len()).then(|| filled_bytes(store, &self.victims));
         if !is_short {
             // In the journal's order, so that a backlog stays in order on the disk.
             chosen.sort_unstable();
@@ -158,7 +166,7 @@ impl Cleanup {
         Ok(true)
     }
 
-    /// A segment is sparse if under half of it is live, or under three quarters on a full disk.
+    /// A segment is sparse if under half of it is live, or under three quarters in a full store.
     fn prospect(&self, store: &JournalStore, books: &Books, is_short: bool) -> Prospect {
         let mut prospect = Prospect::default();
         let sealed = books.applied.segment.min(store.journal.committed().segment);
@@ -198,15 +206,27 @@ impl Cleanup {
         if matches!(mem::take(&mut self.phase), Phase::Snapshotting(_)) {
             Snapshot::abandon(store)?;
         }
-        let state = store.state()?;
-        let (is_unsaved, snapshot_bytes) = (state.books.catalog_is_unsaved(), state.books.snapshot_bytes);
-        drop(state);
-        if is_unsaved && has_room_for_snapshot(store, snapshot_bytes)? {
-            let mut snapshot = Snapshot::begin(store, false)?;
-            while snapshot.step(store)? == Progress::More {}
-        }
-        Ok(())
+        let is_unsaved = store.state()?.books.catalog_is_unsaved();
+        if is_unsaved { snapshot_at_once(store) } else { Ok(()) }
     }
+}
+
+/// Writes a whole snapshot that cleans nothing, if the disk has room.
+pub(super) fn snapshot_at_once(store: &JournalStore) -> Result<()> {
+    let last_bytes = store.state()?.books.snapshot_bytes;
+    if has_room_for_snapshot(store, last_bytes)? {
+        let mut snapshot = Snapshot::begin(store, false)?;
+        while snapshot.step(store)? == Progress::More {}
+    }
+    Ok(())
+}
+
+/// The bytes that the journal has filled, apart from those of `victims`.
+fn filled_bytes(store: &JournalStore, victims: &BTreeSet<u64>) -> u64 {
+    let end = store.journal.end();
+    let segments = store.journal.segments().into_iter();
+    let kept = segments.filter(|segment| segment.number < end.segment && !victims.contains(&segment.number));
+    kept.map(|segment| segment.file_bytes).sum::<u64>() + u64::from(end.offset)
 }
 
 /// A large snapshot that ran out of room halfway would have spent the reserve for nothing.

@@ -114,12 +114,16 @@ impl Compaction {
                     group
                 }
                 Ok(Some(Item::Damage(damage))) if damage.segment == from.segment => {
-                    report(store, from.segment, &damage.to_string())?;
+                    store.report_damage(from.segment, vec![(damage.offset as u32, damage.to_string())])?;
                     continue;
+                }
+                Ok(Some(Item::Gap(gap))) if gap.contains(&from.segment) => {
+                    store.report_damage(from.segment, vec![(0, "the file is missing".into())])?;
+                    break;
                 }
                 Ok(_) => break,
                 Err(error) => {
-                    report(store, from.segment, &store.describe_damage(error)?)?;
+                    store.report_damage(from.segment, vec![(from.offset, store.describe_damage(error)?)])?;
                     break;
                 }
             };
@@ -183,20 +187,12 @@ impl Compaction {
     }
 }
 
-fn report(store: &JournalStore, segment: u64, damage: &str) -> Result<()> {
-    tracing::error!(
-        "cleanup keeps the damaged segment {:?} ({damage}). Stop the broker and run `cairnmq repair`",
-        store.journal.segment_file(segment)
-    );
-    store.keep_for_repair(segment)
-}
-
 /// `None` if the message or its placement is damaged. It then stays where it is.
 fn read_original(store: &JournalStore, handle: Handle, row: Shared) -> Result<Option<Original>> {
     let mut original = Original { handle, row, slots: Slots::new(), message: Vec::new() };
     for location in row.locations() {
         if let Some(cause) = read_into(store, location, &mut original)? {
-            return report(store, location.segment, &cause).map(|()| None);
+            return store.report_damage(location.segment, vec![(location.offset, cause)]).map(|()| None);
         }
     }
     Ok(Some(original))
@@ -216,7 +212,7 @@ fn read_into(store: &JournalStore, location: Location, original: &mut Original) 
             original.message = rest.to_vec();
         }
         Ok(Some(Record::Place { id, slots, .. })) if id == wanted => original.slots.extend(slots),
-        _ => return Ok(Some(format!("at offset {}, {}", location.offset, DecodeError::Malformed))),
+        _ => return Ok(Some(DecodeError::Malformed.to_string())),
     }
     Ok(None)
 }

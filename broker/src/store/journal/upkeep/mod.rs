@@ -81,6 +81,12 @@ impl Upkeep {
             .max(now))
     }
 
+    /// Writes a snapshot and a checkpoint at once, as far as the disk has room.
+    pub(super) fn save(&mut self, store: &JournalStore) -> Result<()> {
+        cleanup::snapshot_at_once(store)?;
+        self.checkpoints.take(store)
+    }
+
     pub(super) fn close(&mut self, store: &JournalStore) -> Result<()> {
         self.cleanup.close(store)?;
         if store.state()?.unsaved_work > 0 {

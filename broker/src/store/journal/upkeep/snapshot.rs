@@ -44,6 +44,9 @@ impl Snapshot {
         let file = SnapshotFile::create(&*store.disk, &store.config.directory, store.journal.store_id());
         store.change(|state| {
             state.ledger.save(&mut state.tables)?;
+            for &segment in &state.books.damaged {
+                state.tables.put(&keys::by_id(keys::DAMAGED, segment), &[])?;
+            }
             state.frozen = true;
             let (books, start) = (&state.books, state.books.applied);
             let (victims, kept): (Vec<_>, Vec<_>) = (store.journal.segments().into_iter())
