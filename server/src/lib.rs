@@ -2,6 +2,8 @@
 
 pub mod client;
 pub mod config;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 
 mod address;
 mod listener;

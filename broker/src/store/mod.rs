@@ -15,6 +15,8 @@ pub use catalog::{
     Catalog, DurableName, LaneState, StreamId, StreamKey, StreamState, SubscriptionId, SubscriptionState,
 };
 pub use change::{Change, Commit, Lane, Slot, Slots};
+#[cfg(fuzzing)]
+pub use journal::fuzzing;
 pub use journal::{AckPosition, JournalStore, JournalStoreConfig, SyncStrategy};
 pub use memory::MemoryStore;
 pub use number_set::NumberSet;

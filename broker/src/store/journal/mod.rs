@@ -11,6 +11,8 @@ mod commit;
 mod config;
 mod damage;
 mod error;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod keys;
 mod ledger;
 mod read;
