@@ -16,6 +16,8 @@ use crate::live::Resume;
 use crate::{Condition, End, Error, Journal, Options, Position, Result, Survey};
 
 const COPY_BYTES: u64 = 1 << 20;
+/// Covers a torn tail until its frames are known to be off the disk.
+const FILLER: u8 = 0xFF;
 /// Of each of the two side files, unless a segment is smaller.
 const TRIMMED_BYTES_MAX: u64 = 1 << 20;
 
@@ -107,12 +109,14 @@ impl Recovery {
             file.write_at(&buffer[..read], piece.start).context("write", path)?;
         }
         // The frame at the end may be a seal whose successor never began.
-        for piece in pieces(at..(at + end.torn_bytes.max(FRAME_BYTES as u64)).min(size)) {
-            buffer.resize((piece.end - piece.start) as usize, 0);
-            buffer.fill(0);
-            file.write_at(&buffer, piece.start).context("write", path)?;
+        let mut tail = at..(at + end.torn_bytes.max(FRAME_BYTES as u64)).min(size);
+        if end.torn_bytes > 0 {
+            // Zeros whose sync failed would show the next start a clean end, with the frames still on
+            // the disk. Filler shows it how much to erase again.
+            tail.end = end_of_filler(&*file, tail.end);
+            fill(&*file, path, tail.clone(), FILLER)?;
         }
-        file.sync().context("sync", path)
+        fill(&*file, path, tail, 0)
     }
 
     /// Appends a line of text and the torn bytes to the side file, which replaces the older one when full.
@@ -140,6 +144,29 @@ impl Recovery {
 fn lock(dir: &Directory, name: &str) -> Result<Box<dyn Lock>> {
     let path = dir.join(name);
     dir.disk.try_lock(&path).context("lock", &path)?.ok_or_else(|| Error::Locked { dir: dir.path.clone() })
+}
+
+/// Overwrites a range with one byte, and syncs the file.
+fn fill(file: &dyn File, path: &Path, range: Range<u64>, byte: u8) -> Result<()> {
+    let mut buffer = Vec::new();
+    for piece in pieces(range) {
+        buffer.resize((piece.end - piece.start) as usize, byte);
+        file.write_at(&buffer, piece.start).context("write", path)?;
+    }
+    file.sync().context("sync", path)
+}
+
+fn end_of_filler(file: &dyn File, mut offset: u64) -> u64 {
+    let mut block = [0; 4096];
+    loop {
+        // What an earlier start has just written can be read.
+        let read = file.read_at(&mut block, offset).unwrap_or(0);
+        let run = block[..read].iter().take_while(|&&byte| byte == FILLER).count();
+        offset += run as u64;
+        if run < block.len() {
+            return offset;
+        }
+    }
 }
 
 fn pieces(range: Range<u64>) -> impl Iterator<Item = Range<u64>> {

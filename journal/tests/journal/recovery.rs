@@ -146,6 +146,30 @@ fn trimmed_record_behind_a_hole_never_comes_back() {
 }
 
 #[test]
+fn trimmed_record_never_comes_back_whichever_sync_of_recovery_fails() {
+    for syncs in 0..12 {
+        let store = Store::new(1 << 16);
+        let journal = store.open();
+        let batch = [[1; 6000], [2; 6000]].map(|payload| journal.append(TAG, &payload).unwrap());
+        journal.sync().unwrap();
+        drop(journal);
+        store.flip(batch[0]);
+
+        // With no reboot in between, the second start reads what the first one never got to the disk.
+        store.disk.fail_sync_after(syncs);
+        drop(store.begin().unwrap().finish());
+        store.disk.clear_faults();
+        store.cut_power(store.open(), cairn_disk::Loss::All);
+
+        let twin = Store::new(1 << 16);
+        put(&twin.open(), &[3; 6000]);
+        store.overwrite(at_start(), &twin.disk.read_file(segment(1)).unwrap()[..batch[1].offset as usize]);
+        let places: Vec<_> = store.contents().locations();
+        assert_eq!(places, [batch[0]], "sync {syncs} failed");
+    }
+}
+
+#[test]
 fn group_that_lost_a_record_is_reported_in_fragments() {
     let store = Store::new(1 << 16);
     let journal = store.open();
