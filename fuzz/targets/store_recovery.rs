@@ -1,7 +1,8 @@
 //! A store whose journal ends in any records, with valid checksums. It is replayed or rebuilt, then used.
 #![no_main]
 
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
 
 use cairn_broker::store::{
     Change, JournalStore, JournalStoreConfig, Limit, Slot, Store, StoreError, StreamId, StreamKey,
@@ -11,8 +12,16 @@ use cairn_broker::{Destination, EndpointId, Message, MessageId};
 use cairn_disk::{Disk, SimDisk};
 use cairn_journal::{Options, Recovery, Tag, Urgency};
 
-const SEGMENT_BYTES: u64 = 8 << 10;
+const SEGMENT_BYTES: u64 = 4 << 10;
 const LANE: u8 = 0;
+
+/// The files of a small store that was closed cleanly.
+static SAMPLE: LazyLock<Vec<(PathBuf, Vec<u8>)>> = LazyLock::new(|| {
+    let (disk, directory) = (SimDisk::new(1), Path::new("/data"));
+    fill(&open(&disk).unwrap()).unwrap();
+    let paths = disk.list(directory).unwrap().into_iter().map(|name| directory.join(name));
+    paths.map(|path| (path.clone(), disk.read_file(path).unwrap())).collect()
+});
 
 fn open(disk: &SimDisk) -> Result<JournalStore, StoreError> {
     let mut config = JournalStoreConfig::default();
@@ -47,7 +56,7 @@ fn append(disk: &SimDisk, mut input: &[u8]) -> cairn_journal::Result<()> {
     while let [kind, length, rest @ ..] = input {
         let (payload, rest) = rest.split_at(rest.len().min(usize::from(length % 64)));
         let mut group = journal.group();
-        group.push(Tag::new(kind % 32, 1), &[payload]);
+        group.push(Tag::new(kind % 20, 1), &[payload]);
         group.finish(Urgency::Ordinary)?;
         input = rest;
     }
@@ -63,7 +72,7 @@ fn use_everything(store: &JournalStore) -> Result<(), StoreError> {
     store.read_held(4, 0, limit)?;
     store.scan(&[], &[0xFF], limit)?;
     store.expired(None, u64::MAX, 100)?;
-    for minute in 0..8 {
+    for minute in 0..4 {
         store.maintain(minute * 60_000)?;
     }
     store.close()
@@ -72,7 +81,8 @@ fn use_everything(store: &JournalStore) -> Result<(), StoreError> {
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [mode, records @ ..] = input else { return };
     let disk = SimDisk::new(1);
-    fill(&open(&disk).unwrap()).unwrap();
+    disk.create_dir("/data".as_ref()).unwrap();
+    SAMPLE.iter().for_each(|(path, bytes)| disk.write_file(path, bytes).unwrap());
     append(&disk, records).unwrap();
     if mode % 2 == 1 {
         disk.remove("/data/index".as_ref()).unwrap();

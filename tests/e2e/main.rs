@@ -6,6 +6,7 @@ mod commands;
 mod damage;
 mod durability;
 mod harness;
+mod limits;
 mod pipes;
 mod soak;
 mod startup;
