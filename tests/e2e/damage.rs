@@ -83,3 +83,21 @@ async fn a_damaged_record_is_reported_and_never_delivered_and_the_rest_are() {
     assert_eq!(delivered, undamaged);
     assert!(damage.is_named_in(&broker.process().log()), "the log gives no file and offset");
 }
+
+#[tokio::test]
+async fn checking_finds_damage_at_start_up_and_ignoring_gives_up_only_that_message() {
+    const CHECK: &str = "--check-for-corrupt-journal-files true";
+    let mut broker = broker_with_orders().await;
+    broker.stop();
+    let damage = Damage::inflict(&broker.store());
+
+    let explanation = broker.refused_start(CHECK).failure(&["ignoreMissingJournalfiles"]);
+    assert!(damage.is_named_in(&explanation), "no file and offset in: {explanation}");
+
+    broker.start_with(&format!("{CHECK} --ignoreMissingJournalfiles true"));
+    let log = broker.process().log();
+    assert!(damage.is_named_in(&log) && log.contains("Messages lost: 1"), "{log}");
+    let mut undamaged = numbered(0..30);
+    undamaged.remove(VICTIM);
+    assert_eq!(drain(&broker, &Destination::queue("orders")).await, undamaged);
+}
