@@ -70,6 +70,13 @@ impl Faults {
         self.disk.power_on();
     }
 
+    /// The files and their sizes, for the log of a replay.
+    pub(super) fn listing(&self) -> Vec<(String, usize)> {
+        let names = self.disk.list(Path::new(DATA)).unwrap_or_default();
+        let size = |name: &str| self.disk.read_file(Path::new(DATA).join(name)).map_or(0, |it| it.len());
+        names.into_iter().map(|name| (name.clone(), size(&name))).collect()
+    }
+
     pub(super) fn disarm(&mut self) {
         self.disk.clear_faults();
         self.cuts_power = false;

@@ -101,7 +101,11 @@ impl World {
             if self.rng.u8(..3) == 0 {
                 self.faults.arm(16);
             }
-            tracing::info!("starting under {:?}", self.settings.store.journal_disk_sync_strategy);
+            tracing::info!(
+                "starting under {:?} with {:?}",
+                self.settings.store.journal_disk_sync_strategy,
+                self.faults.listing()
+            );
             match Process::start(&self.faults.disk, &self.settings, self.now) {
                 Ok(process) if self.faults.disk.is_on() => break process,
                 outcome => self.crash(outcome.map(drop))?,

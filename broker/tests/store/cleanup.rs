@@ -120,6 +120,24 @@ fn a_full_disk_refuses_messages_and_recovers_when_one_of_two_mixed_queues_is_pur
 }
 
 #[test]
+fn snapshots_that_free_nothing_leave_a_full_disks_reserve_to_acknowledgements() {
+    let mut rig = Rig::new(1);
+    rig.config.journal_max_file_length = 16 << 10;
+    let store = filled(&rig, 200);
+    store.commit(&Vec::from_iter((2..100).map(|queue| open(queue, queue)))).unwrap();
+    rig.settle(&store);
+    rig.disk.set_capacity(Some(rig.disk.used_bytes()));
+    for queue in 100..160 {
+        store.commit(&[open(queue, queue)]).unwrap();
+        rig.settle(&store);
+    }
+    for number in 1..=200 {
+        commit(&store, [ack(1, number, number)]);
+    }
+    assert_eq!(pending(&store, 1), []);
+}
+
+#[test]
 fn consumers_drain_a_store_whose_disk_another_program_has_filled() {
     let mut rig = Rig::new(1);
     let store = filled(&rig, 1000);

@@ -80,7 +80,7 @@ impl Cleanup {
             Phase::Waiting => return Ok(self.retire(store)? || (!is_reaping && self.begin(store)?)),
             Phase::Copying(compaction) => {
                 if !compaction.step(store)? {
-                    self.phase = Phase::Snapshotting(Box::new(Snapshot::begin(store, true)?));
+                    self.phase = self.snapshot_if_affordable(store)?;
                 }
             }
             Phase::Snapshotting(snapshot) => match snapshot.step(store)? {
@@ -160,10 +160,23 @@ impl Cleanup {
             chosen.sort_unstable();
         }
         self.phase = match chosen.is_empty() {
-            true => Phase::Snapshotting(Box::new(Snapshot::begin(store, true)?)),
+            true => self.snapshot_if_affordable(store)?,
             false => Phase::Copying(Box::new(Compaction::new(store, VecDeque::from(chosen))?)),
         };
         Ok(true)
+    }
+
+    /// On a full disk a snapshot spends the reserve, which acknowledgements need. So there it must free more
+    /// than it takes, and copies that found no room have freed nothing.
+    fn snapshot_if_affordable(&mut self, store: &JournalStore) -> Result<Phase> {
+        let is_full = store.free_bytes()? < store.config.reserve_bytes();
+        let state = store.state()?;
+        if is_full && self.prospect(store, &state.books, false).dead_bytes <= state.books.snapshot_bytes {
+            self.cut_short_at = None;
+            return Ok(Phase::Waiting);
+        }
+        drop(state);
+        Ok(Phase::Snapshotting(Box::new(Snapshot::begin(store, true)?)))
     }
 
     /// A segment is sparse if under half of it is live, or under three quarters in a full store.
