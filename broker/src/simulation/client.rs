@@ -86,6 +86,7 @@ pub(super) struct Turn<'a> {
 impl Turn<'_> {
     fn submit(&mut self, token: Option<Tick>, command: Command) {
         let link = self.client.link.expect("a client connects before it acts");
+        tracing::debug!("client {} asks {token:?}: {:.200}", self.client.number, format!("{command:?}"));
         self.core.submit(link, [Request { token, command }].into_iter());
     }
 
@@ -140,6 +141,7 @@ impl Turn<'_> {
 
     fn hear(&mut self, event: Event) -> Outcome {
         use RefusalKind::{InvalidDestination, NoSpace, RolledBack};
+        tracing::debug!("client {} hears {:.200}", self.client.number, format!("{event:?}"));
         match event {
             Event::Deliver(delivery) => {
                 let serial = self.model.identify(&delivery.message)?;

@@ -82,7 +82,9 @@ impl World {
                 turn.ask(Command::Flush, None);
             }
         }
-        Ok(())
+        // An acknowledgement of a connection that is gone may still wait for a commit to share.
+        self.wait(process, PAUSE_MILLIS);
+        self.quiesce(process)
     }
 
     /// Gives every timer a few turns.

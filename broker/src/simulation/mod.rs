@@ -22,6 +22,9 @@ use std::time::Instant;
 use planted::Planted;
 use world::{Tally, World};
 
+/// A long run goes on past its first failures, since one seed seldom shows all of a fault.
+const FAILURES_MAX: usize = 8;
+
 /// A broken promise, in words.
 type Outcome<T = ()> = Result<T, String>;
 
@@ -37,18 +40,29 @@ fn setting(name: &str) -> Option<u64> {
 #[test]
 fn no_crash_breaks_a_promise() {
     let replay = setting("CAIRN_SIM_SEED");
-    let log = || tracing_subscriber::fmt().with_test_writer().without_time().finish();
+    let log = || {
+        tracing_subscriber::fmt()
+            .with_max_level(tracing::Level::DEBUG)
+            .with_test_writer()
+            .without_time()
+            .finish()
+    };
     let _log = replay.map(|_| tracing::subscriber::set_default(log()));
     let crashes = if replay.is_some() { 1 } else { setting("CAIRN_SIM_CRASHES").unwrap_or(1_000) };
     let first = replay.or(setting("CAIRN_SIM_FIRST_SEED")).unwrap_or(0);
     let (began, mut total, mut seed) = (Instant::now(), Tally::default(), first);
-    while total.crashes < crashes {
+    let mut failed = Vec::new();
+    while total.crashes < crashes && failed.len() < if replay.is_some() { 1 } else { FAILURES_MAX } {
         match run(seed) {
             Ok(tally) => total.add(&tally),
-            Err(violation) => panic!("seed {seed}: {violation}\nReplay it with CAIRN_SIM_SEED={seed}"),
+            Err(violation) => {
+                println!("seed {seed}: {violation}");
+                failed.push(seed);
+            }
         }
         seed += 1;
     }
+    assert!(failed.is_empty(), "seeds {failed:?} broke a promise. Replay one with CAIRN_SIM_SEED");
     println!("no violation in seeds {first}..{seed}, in {:.1?}: {total}", began.elapsed());
 }
 
