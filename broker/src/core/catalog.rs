@@ -154,6 +154,14 @@ impl Core {
                 lane.release(number, &mut self.usage);
                 number = subscription.next_available(index, lane, number + 1);
             }
+            if lane.has_messages() {
+                // Taken, and not yet consumed. Whatever ends their wait will find the subscription gone.
+                let transactions = self.connections.values().flat_map(|it| it.transactions.values());
+                let acked = transactions.flat_map(|it| it.acked_in(id, index));
+                acked
+                    .chain(subscription.condemned.of(index))
+                    .for_each(|it| lane.release(it, &mut self.usage));
+            }
         }
         self.forget_subscription(id);
         self.pipeline.commit(vec![Change::Unsubscribe(id)]);

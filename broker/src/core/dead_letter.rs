@@ -36,6 +36,10 @@ impl Condemned {
         self.numbers.get(&lane).is_some_and(|numbers| numbers.contains(number))
     }
 
+    pub(super) fn of(&self, lane: LaneIndex) -> impl Iterator<Item = u64> {
+        self.numbers.get(&lane).into_iter().flatten()
+    }
+
     fn insert(&mut self, lane: LaneIndex, number: u64, cause: Cause) {
         self.numbers.entry(lane).or_default().insert(number);
         if let Cause::Poison(reason) = cause {

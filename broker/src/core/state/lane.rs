@@ -81,6 +81,11 @@ impl Lane {
         self.tail.get(&number).map(|kept| &kept.entry)
     }
 
+    /// Whether any are in memory or in temporary files.
+    pub(in crate::core) fn has_messages(&self) -> bool {
+        !self.tail.is_empty() || !self.spilled.is_empty()
+    }
+
     /// The tail, oldest first.
     pub(in crate::core) fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.tail.values().map(|kept| &kept.entry)

@@ -107,3 +107,24 @@ fn no_local_leaves_out_the_clients_own_messages() {
     rig.send(&news(), &["foreign"]);
     assert_eq!(rig.bodies(tap), ["foreign"]);
 }
+
+#[test]
+fn unsubscribing_frees_a_shared_message_that_an_open_transaction_has_acknowledged() {
+    let mut rig = Rig::new();
+    let (leaving, staying) = (rig.durable("ann", &news()), rig.durable("bob", &news()));
+    rig.send_with(&news(), &["1"], |message| message.persistent = false);
+    let (Tap(link, key), id) = (leaving, TransactionId::Local(1));
+    let mut ack = Ack::through(key, AckKind::Consumed, named(&rig.deliveries(leaving)[0]));
+    ack.transaction = Some(id.clone());
+    for command in [
+        Command::Begin(id.clone()),
+        Command::Ack(ack),
+        Command::RemoveConsumer(key, Seen::All),
+        Command::Unsubscribe(crate::store::DurableName { client_id: "ann".into(), name: "sub".into() }),
+        Command::Commit(id),
+    ] {
+        rig.ask(link, command).unwrap();
+    }
+    assert_eq!(rig.drain(staying), ["1"]);
+    assert_eq!(rig.core.usage(), 0);
+}

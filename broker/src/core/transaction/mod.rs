@@ -13,11 +13,11 @@ use parked::Parked;
 
 use super::admission::Stop;
 use super::pipeline::{Shortage, append};
-use super::state::{ConsumerId, InFlight, LinkId};
+use super::state::{ConsumerId, InFlight, LaneIndex, LinkId};
 use super::{Core, limits};
 use crate::link::{Delivered, Refusal, RefusalKind, TransactionId};
 use crate::message::{Destination, Message};
-use crate::store::{Change, Commit};
+use crate::store::{Change, Commit, SubscriptionId};
 
 #[derive(Default)]
 pub(super) struct Transaction {
@@ -35,6 +35,12 @@ pub(super) struct Transaction {
 }
 
 impl Transaction {
+    /// The numbers that it acknowledges in one lane of a subscription.
+    pub(super) fn acked_in(&self, id: SubscriptionId, lane: LaneIndex) -> impl Iterator<Item = u64> {
+        let places = self.acks.iter().map(|(_, delivery)| delivery.place);
+        places.filter(move |it| (it.subscription, it.lane) == (id, lane)).map(|it| it.number)
+    }
+
     fn check_size(&self) -> Result<(), Refusal> {
         limits::check(
             self.parked.ids.len() + self.sends.len() + self.acks.len(),
