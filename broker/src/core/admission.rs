@@ -67,6 +67,11 @@ impl Core {
         if self.pipeline.changes_so_far() != changes {
             self.connections[link].last_batch = self.pipeline.filling();
         }
+        if let Err(Stop::Short(Shortage::Full(reason))) = &outcome
+            && self.chores.may_complain(self.now)
+        {
+            tracing::warn!("a producer has no room: {}", reason.escape_debug());
+        }
         let outcome = match outcome {
             Ok(reply) => Ok(reply),
             Err(Stop::Refused(refusal)) => Err(refusal),

@@ -32,6 +32,14 @@ impl Timer {
 pub(super) struct Chores {
     held: Timer,
     abandoned: Timer,
+    complaint: Timer,
+}
+
+impl Chores {
+    /// Keeps a lasting shortage to one log line every half minute.
+    pub(super) fn may_complain(&mut self, now: Millis) -> bool {
+        self.complaint.fires(30_000, now)
+    }
 }
 
 impl Core {
