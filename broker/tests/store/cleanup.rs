@@ -127,10 +127,14 @@ fn snapshots_that_free_nothing_leave_a_full_disks_reserve_to_acknowledgements() 
     store.commit(&Vec::from_iter((2..100).map(|queue| open(queue, queue)))).unwrap();
     rig.settle(&store);
     rig.disk.set_capacity(Some(rig.disk.used_bytes()));
-    for queue in 100..160 {
+    let head = |rig: &Rig| rig.segments().pop().unwrap()[8..18].parse::<u64>().unwrap();
+    let before = head(&rig);
+    for queue in 100..120 {
         store.commit(&[open(queue, queue)]).unwrap();
         rig.settle(&store);
     }
+    // The queues' own records fill less than a segment, and twenty snapshots would fill ten.
+    assert!(head(&rig) <= before + 1, "segment {before} became {}", head(&rig));
     for number in 1..=200 {
         commit(&store, [ack(1, number, number)]);
     }
