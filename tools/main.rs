@@ -3,6 +3,7 @@
 mod bench;
 mod logging;
 mod process;
+mod progress;
 mod receive;
 mod remote;
 mod run;

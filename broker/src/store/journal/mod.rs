@@ -15,6 +15,7 @@ mod error;
 pub mod fuzzing;
 mod keys;
 mod ledger;
+mod offline;
 mod read;
 mod reap;
 mod record;
@@ -76,7 +77,16 @@ impl JournalStore {
     ) -> Result<Self, StoreError> {
         let config = config.fitted_to_limit();
         let Recovered { journal, state, met_damage } = recovery::recover(&disk, &config, store_id)?;
-        let store = Self {
+        let store = Self::assemble(disk, config, journal, state);
+        if met_damage {
+            // So that no later start, and no rebuild, depends on what is damaged.
+            store.guard(|| store.upkeep.lock().save(&store))?;
+        }
+        Ok(store)
+    }
+
+    fn assemble(disk: Arc<dyn Disk>, config: JournalStoreConfig, journal: Journal, state: State) -> Self {
+        Self {
             config,
             disk,
             journal,
@@ -86,12 +96,7 @@ impl JournalStore {
             state: Mutex::new(state),
             short_of_space: AtomicBool::new(false),
             failure: OnceLock::new(),
-        };
-        if met_damage {
-            // So that no later start, and no rebuild, depends on what is damaged.
-            store.guard(|| store.upkeep.lock().save(&store))?;
         }
-        Ok(store)
     }
 
     /// Where a subscription stands in a lane. `None` if it does not exist, or the lane has had no message.
