@@ -1,6 +1,8 @@
 //! The `cairnmq` command.
 
+mod backup;
 mod bench;
+mod inspect;
 mod logging;
 mod process;
 mod progress;
@@ -31,6 +33,10 @@ enum Command {
     Send(send::SendArgs),
     /// Print the messages of a queue, topic or durable subscription, and acknowledge them
     Receive(receive::ReceiveArgs),
+    /// Show what a store holds, and why each journal segment is still on disk
+    Inspect(inspect::InspectArgs),
+    /// Copy a store, also while its broker is running
+    Backup(backup::BackupArgs),
     /// Measure throughput and latency, in a scratch folder
     Bench(bench::BenchArgs),
 }
@@ -42,6 +48,8 @@ impl Command {
             Self::Run(args) => run::run(args),
             Self::Send(args) => send::run(args),
             Self::Receive(args) => receive::run(args),
+            Self::Inspect(args) => inspect::run(args),
+            Self::Backup(args) => backup::run(args),
             Self::Bench(args) => bench::run(args),
         }
     }

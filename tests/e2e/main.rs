@@ -1,11 +1,13 @@
 //! Drives the real `cairnmq` binary, each test in its own folder and on its own loopback port.
 
+mod backup;
 mod bad_frames;
 mod bench;
 mod commands;
 mod damage;
 mod durability;
 mod harness;
+mod inspect;
 mod limits;
 mod pipes;
 mod soak;

@@ -18,6 +18,7 @@ pub use change::{Change, Commit, Lane, Slot, Slots};
 #[cfg(fuzzing)]
 pub use journal::fuzzing;
 pub use journal::{AckPosition, JournalStore, JournalStoreConfig, SyncStrategy};
+pub use journal::{Backup, inspect};
 pub use memory::MemoryStore;
 pub use number_set::NumberSet;
 

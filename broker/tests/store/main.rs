@@ -1,9 +1,11 @@
 //! The stores, through their public interface.
 
+mod backup;
 mod cleanup;
 mod conformance;
 mod differential;
 mod durability;
+mod inspect;
 mod limit;
 mod losses;
 mod recovery;

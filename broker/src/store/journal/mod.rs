@@ -38,6 +38,7 @@ use self::commit::Writer;
 pub use self::config::{JournalStoreConfig, SyncStrategy};
 use self::error::{Error, Result};
 pub use self::ledger::AckPosition;
+pub use self::offline::{Backup, inspect};
 use self::recovery::Recovered;
 use self::state::State;
 use self::upkeep::Upkeep;

@@ -1,0 +1,171 @@
+//! Counts the live messages by destination and by segment, in one pass over the index.
+
+use std::collections::BTreeMap;
+
+use roaring::RoaringTreemap;
+
+use super::{DestinationReport, HolderReport, ShareReport};
+use crate::store::journal::error::Result;
+use crate::store::journal::keys;
+use crate::store::journal::state::State;
+use crate::store::journal::tables::{Shared, SlotRow};
+use crate::store::{Catalog, Lane, Slot, StreamId, SubscriptionState};
+
+const ROWS_AT_ONCE: usize = 4096;
+const HOLDERS_MAX: usize = 20;
+const SHARES_MAX: usize = 3;
+
+pub(super) struct Census {
+    pub(super) destinations: Vec<DestinationReport>,
+    pub(super) segments: BTreeMap<u64, Tally>,
+}
+
+/// What keeps one segment.
+#[derive(Default)]
+pub(super) struct Tally {
+    pub(super) holders: Vec<HolderReport>,
+    pub(super) more_holders: u64,
+    pub(super) held: u64,
+}
+
+/// One stream's pending numbers that need a record in one segment.
+type Numbers = BTreeMap<Lane, RoaringTreemap>;
+
+impl Census {
+    /// The rows of dead messages must have been reaped.
+    pub(super) fn take(
+        state: &mut State,
+        catalog: &Catalog,
+        progress: &mut dyn FnMut(u64, u64),
+    ) -> Result<Self> {
+        let mut durable = BTreeMap::<StreamId, Vec<&SubscriptionState>>::new();
+        for own in catalog.subscriptions.values().filter(|own| own.name.is_some()) {
+            durable.entry(own.stream).or_default().push(own);
+        }
+        let mut streams = BTreeMap::<String, Vec<StreamId>>::new();
+        for (&id, stream) in &catalog.streams {
+            streams.entry(stream.key.destination.to_string()).or_default().push(id);
+        }
+        let mut census = Self { destinations: Vec::new(), segments: BTreeMap::new() };
+        let (mut done, total) = (0, state.ledger.pending_count());
+        for (destination, streams) in streams {
+            let mut report = DestinationReport { destination, ..DestinationReport::default() };
+            // A message that matches several selectors is in several streams.
+            let mut counted = RoaringTreemap::new();
+            for stream in streams {
+                let mut segments = BTreeMap::<u64, Numbers>::new();
+                for_each_message(state, stream, |slot, row| {
+                    if row.references == 1 || counted.insert(row.stored.id) {
+                        report.depth += 1;
+                        report.bytes += u64::from(row.stored.location.length);
+                    }
+                    for at in row.locations() {
+                        segments
+                            .entry(at.segment)
+                            .or_default()
+                            .entry(slot.lane)
+                            .or_default()
+                            .insert(slot.number);
+                    }
+                    done += 1;
+                    if done % ROWS_AT_ONCE as u64 == 0 {
+                        progress(done, total);
+                    }
+                })?;
+                let readers = durable.get(&stream).map_or(&[][..], Vec::as_slice);
+                report.durable_subscriptions += readers.len() as u64;
+                for (segment, numbers) in segments {
+                    let (tally, holder) = (
+                        census.segments.entry(segment).or_default(),
+                        holder(&report.destination, &numbers, readers),
+                    );
+                    tally.more_holders +=
+                        keep_largest(&mut tally.holders, HOLDERS_MAX, holder, |it| it.messages);
+                }
+            }
+            census.destinations.push(report);
+        }
+        census.count_held(state)?;
+        Ok(census)
+    }
+
+    fn count_held(&mut self, state: &mut State) -> Result<()> {
+        let mut from = vec![keys::HOLDS];
+        loop {
+            let mut holds = Vec::new();
+            state.tables.scan(&from[..]..&[keys::HOLDS + 1][..], |key, _| {
+                holds.push((keys::first_number(key)?, keys::last_number(key)?));
+                Ok(holds.len() < ROWS_AT_ONCE)
+            })?;
+            let Some(&(holder, id)) = holds.last() else { return Ok(()) };
+            from = [&keys::hold(holder, id)[..], &[0]].concat();
+            for (_, id) in holds {
+                let mut segments: Vec<_> =
+                    state.tables.referenced(id)?.locations().map(|at| at.segment).collect();
+                segments.dedup();
+                segments.into_iter().for_each(|segment| self.segments.entry(segment).or_default().held += 1);
+            }
+        }
+    }
+}
+
+fn for_each_message(state: &mut State, stream: StreamId, mut visit: impl FnMut(Slot, Shared)) -> Result<()> {
+    let mut from = keys::slot(Slot { stream, lane: 0, number: 0 }).to_vec();
+    let until = keys::slot(Slot { stream, lane: Lane::MAX, number: u64::MAX });
+    loop {
+        let mut rows = Vec::new();
+        state.tables.scan(&from[..]..=&until[..], |key, value| {
+            rows.push((keys::parse_slot(key)?, SlotRow::decode(value)?));
+            Ok(rows.len() < ROWS_AT_ONCE)
+        })?;
+        for &(slot, row) in &rows {
+            let row = match row {
+                SlotRow::Sole(stored) => {
+                    Shared { stored, references: 1, holder: None, placed: false, placement: None }
+                }
+                SlotRow::Shared(id) => state.tables.referenced(id)?,
+            };
+            visit(slot, row);
+        }
+        let Some(&(last, _)) = rows.get(ROWS_AT_ONCE - 1) else { return Ok(()) };
+        from = [&keys::slot(last)[..], &[0]].concat();
+    }
+}
+
+fn holder(destination: &str, numbers: &Numbers, readers: &[&SubscriptionState]) -> HolderReport {
+    let lanes: Vec<_> = (numbers.iter())
+        .filter_map(|(&lane, set)| Some((lane, set, set.min()?, set.max()?, set.len())))
+        .collect();
+    let (mut largest, mut more_subscriptions) = (Vec::new(), 0);
+    for reader in readers {
+        let waiting = lanes.iter().map(|&(lane, set, first, last, count)| {
+            match reader.acked.iter().find(|own| own.0 == lane).filter(|own| own.1.highest() >= first) {
+                Some((_, acked)) => {
+                    acked.missing_runs(first, last).map(|run| set.rank(run.1) - set.rank(run.0 - 1)).sum()
+                }
+                None => count,
+            }
+        });
+        let messages: u64 = waiting.sum();
+        if let Some(name) = reader.name.as_ref().filter(|_| messages > 0) {
+            more_subscriptions += keep_largest(&mut largest, SHARES_MAX, (name, messages), |it| it.1);
+        }
+    }
+    let subscriptions = largest.into_iter().map(|(name, messages)| ShareReport {
+        client_id: name.client_id.to_string(),
+        name: name.name.to_string(),
+        messages,
+    });
+    HolderReport {
+        destination: destination.to_owned(),
+        messages: lanes.iter().map(|&(.., count)| count).sum(),
+        subscriptions: subscriptions.collect(),
+        more_subscriptions,
+    }
+}
+
+/// Adds to a list in descending order, and returns how many fell off its end.
+fn keep_largest<T>(list: &mut Vec<T>, length: usize, item: T, size: impl Fn(&T) -> u64) -> u64 {
+    list.insert(list.partition_point(|other| size(other) >= size(&item)), item);
+    list.drain(length.min(list.len())..).count() as u64
+}

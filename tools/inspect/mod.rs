@@ -1,0 +1,72 @@
+//! `cairnmq inspect`: shows what a store holds, and why each segment is still on disk.
+
+pub(crate) mod output;
+mod text;
+
+use std::io::{self, IsTerminal, Write};
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use cairn_broker::store::inspect::{Inspection, JournalEntry};
+
+use self::output::print;
+use crate::progress::Progress;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "It changes nothing, and the broker may be running. That gives no disk space back until
+the store has been read, so send --records to a file rather than leave it in a pager.
+A location is SEGMENT:OFFSET, and a slot is STREAM/LANE/NUMBER. A scratch index goes to TMPDIR."
+)]
+pub(crate) struct InspectArgs {
+    /// The store's data directory
+    #[arg(value_name = "DIR")]
+    directory: PathBuf,
+    /// List the journal's records instead, with any damage between them
+    #[arg(long)]
+    records: bool,
+    /// Print one JSON object, or with --records one on each line
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(args: InspectArgs) -> anyhow::Result<()> {
+    let scratch = output::scratch()?;
+    if args.records {
+        return list_records(&args, scratch.path());
+    }
+    let progress = Progress::new("inspecting");
+    let inspection =
+        Inspection::of(&args.directory, scratch.path(), &mut |done, total| progress.set(done, total))?;
+    drop(progress);
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    print(|out| match args.json {
+        true => json_line(out, &inspection),
+        false => text::write(out, &inspection, &args.directory, now),
+    })
+}
+
+fn list_records(args: &InspectArgs, scratch: &Path) -> anyhow::Result<()> {
+    // On a terminal the records themselves show the progress.
+    let progress = (!io::stdout().is_terminal()).then(|| Progress::new("listing"));
+    let (mut listed, mut shown) = (Ok(()), 0);
+    print(|out| {
+        let mut written = Ok(());
+        listed = JournalEntry::list(&args.directory, scratch, &mut |entry, done, total| {
+            if let Some(progress) = progress.as_ref().filter(|_| done >> 20 != shown >> 20) {
+                shown = done;
+                progress.set(done, total);
+            }
+            written = if args.json { json_line(out, entry) } else { writeln!(out, "{entry}") };
+            if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+        written
+    })?;
+    Ok(listed?)
+}
+
+fn json_line(out: &mut impl Write, value: &impl serde::Serialize) -> io::Result<()> {
+    serde_json::to_writer(&mut *out, value)?;
+    writeln!(out)
+}
