@@ -83,7 +83,7 @@ impl Destination {
     }
 
     /// Whether `other` is of the same kind and its name fits this pattern. `a.>` also matches `a`.
-    pub(crate) fn matches(&self, other: &Self) -> bool {
+    pub fn matches(&self, other: &Self) -> bool {
         let mut parts = other.name.split('.');
         for pattern in self.name.split('.') {
             match (pattern, parts.next()) {

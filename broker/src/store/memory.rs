@@ -219,6 +219,25 @@ impl Store for MemoryStore {
         Ok(page(held.map(|(&(_, id), held)| Entry::new(id, id, held.message.clone())), limit))
     }
 
+    fn holds(&self, from: (u64, u64), count: usize) -> Result<Vec<(u64, u64)>, StoreError> {
+        Ok(self.0.lock().held.range(from..).map(|(&hold, _)| hold).take(count).collect())
+    }
+
+    fn redeliveries(
+        &self,
+        subscription: SubscriptionId,
+        lane: Lane,
+        from: u64,
+        count: usize,
+    ) -> Result<Vec<(u64, u32)>, StoreError> {
+        let content = self.0.lock();
+        let Some(stream) = content.stream_of(subscription) else { return Ok(Vec::new()) };
+        let slots = Slot { stream, lane, number: from }..=Slot { stream, lane, number: u64::MAX };
+        let own = content.pending.range(slots).filter(|(_, pending)| pending.waiting.contains(&subscription));
+        let counts = own.filter_map(|(slot, own)| Some((slot.number, *own.redeliveries.get(&subscription)?)));
+        Ok(counts.take(count).collect())
+    }
+
     fn scan(&self, from: &[u8], until: &[u8], limit: Limit) -> Result<Vec<(Bytes, Bytes)>, StoreError> {
         let content = self.0.lock();
         let (mut records, mut bytes) = (Vec::new(), 0);

@@ -62,6 +62,19 @@ pub trait Store: Send + Sync {
     /// The messages that a holder holds, in order, from id `from` on. Their `number` is their id.
     fn read_held(&self, holder: u64, from: u64, limit: Limit) -> Result<Page, StoreError>;
 
+    /// Up to `count` held messages as holder and id, in order, from `from` on. Damaged ones are listed too.
+    fn holds(&self, from: (u64, u64), count: usize) -> Result<Vec<(u64, u64)>, StoreError>;
+
+    /// Up to `count` pending numbers with their [`Change::Redelivered`] counts, in order, from number `from`
+    /// on. It reads no message.
+    fn redeliveries(
+        &self,
+        subscription: SubscriptionId,
+        lane: Lane,
+        from: u64,
+        count: usize,
+    ) -> Result<Vec<(u64, u32)>, StoreError>;
+
     /// The keyed records with `from <= key < until`, in order.
     fn scan(&self, from: &[u8], until: &[u8], limit: Limit) -> Result<Vec<(Bytes, Bytes)>, StoreError>;
 

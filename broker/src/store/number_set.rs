@@ -86,7 +86,7 @@ impl NumberSet {
     }
 
     /// The runs of numbers from `first` to `last` that are not in the set, in order and inclusive.
-    pub(super) fn missing_runs(&self, first: u64, last: u64) -> impl Iterator<Item = (u64, u64)> {
+    pub fn missing_runs(&self, first: u64, last: u64) -> impl Iterator<Item = (u64, u64)> {
         let gaps = self.gaps.bitmaps().flat_map(move |(high, bitmap)| {
             let base = u64::from(high) << 32;
             let mut numbers = u32::try_from(first.saturating_sub(base)).ok().map(|from| bitmap.range(from..));

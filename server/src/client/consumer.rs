@@ -25,11 +25,13 @@ pub struct ConsumerOptions {
     pub subscription: Option<String>,
     /// A JMS selector.
     pub selector: Option<String>,
+    /// Whether messages that this client sends are left out.
+    pub no_local: bool,
 }
 
 impl Default for ConsumerOptions {
     fn default() -> Self {
-        Self { prefetch: 1000, subscription: None, selector: None }
+        Self { prefetch: 1000, subscription: None, selector: None, no_local: false }
     }
 }
 
@@ -79,7 +81,7 @@ impl Consumer {
             selector: options.selector.as_deref().map(Text::from),
             client_id: None,
             subscription_name: options.subscription.as_deref().map(Text::from),
-            no_local: false,
+            no_local: options.no_local,
             exclusive: false,
             retroactive: false,
             priority: 0,

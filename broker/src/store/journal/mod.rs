@@ -165,6 +165,20 @@ impl Store for JournalStore {
         self.guard(|| self.read_page(limit, |state| state.find_held(holder, from, limit)))
     }
 
+    fn holds(&self, from: (u64, u64), count: usize) -> Result<Vec<(u64, u64)>, StoreError> {
+        self.guard(|| self.state()?.holds(from, count))
+    }
+
+    fn redeliveries(
+        &self,
+        subscription: SubscriptionId,
+        lane: Lane,
+        from: u64,
+        count: usize,
+    ) -> Result<Vec<(u64, u32)>, StoreError> {
+        self.guard(|| self.state()?.redeliveries(subscription, lane, from, count))
+    }
+
     fn scan(&self, from: &[u8], until: &[u8], limit: Limit) -> Result<Vec<(Bytes, Bytes)>, StoreError> {
         self.guard(|| self.state()?.keyed_records(from, until, limit))
     }

@@ -103,6 +103,41 @@ impl State {
         Ok((found, u64::MAX))
     }
 
+    pub(super) fn holds(&mut self, from: (u64, u64), count: usize) -> Result<Vec<(u64, u64)>> {
+        let mut holds = Vec::new();
+        self.tables.scan(&keys::hold(from.0, from.1)[..]..=&keys::hold(u64::MAX, u64::MAX)[..], |key, _| {
+            let (holder, id) = (keys::first_number(key)?, keys::last_number(key)?);
+            if holds.len() < count && id > self.books.released_through(holder) {
+                holds.push((holder, id));
+            }
+            Ok(holds.len() < count)
+        })?;
+        Ok(holds)
+    }
+
+    pub(super) fn redeliveries(
+        &mut self,
+        subscription: SubscriptionId,
+        lane: Lane,
+        from: u64,
+        count: usize,
+    ) -> Result<Vec<(u64, u32)>> {
+        let mut counts = Vec::new();
+        let backlog = self.ledger.backlog(subscription, lane);
+        let Some(backlog) = backlog.filter(|backlog| from <= backlog.noted_through()) else {
+            return Ok(counts);
+        };
+        let key = |number| keys::redelivery(subscription, lane, number);
+        self.tables.scan(&key(from)[..]..=&key(backlog.noted_through())[..], |key, mut value| {
+            let number = keys::last_number(key)?;
+            if counts.len() < count && backlog.contains(number) {
+                counts.push((number, take(&mut value)?));
+            }
+            Ok(counts.len() < count)
+        })?;
+        Ok(counts)
+    }
+
     pub(super) fn keyed_records(
         &mut self,
         from: &[u8],
