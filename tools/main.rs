@@ -2,12 +2,14 @@
 
 mod backup;
 mod bench;
+mod check;
 mod inspect;
 mod logging;
 mod process;
 mod progress;
 mod receive;
 mod remote;
+mod repair;
 mod run;
 mod send;
 mod units;
@@ -37,12 +39,16 @@ enum Command {
     Inspect(inspect::InspectArgs),
     /// Copy a store, also while its broker is running
     Backup(backup::BackupArgs),
+    /// Verify a store, and name what is damaged and what that costs
+    Check(check::CheckArgs),
+    /// Save all that is intact in a damaged store
+    Repair(repair::RepairArgs),
     /// Measure throughput and latency, in a scratch folder
     Bench(bench::BenchArgs),
 }
 
 impl Command {
-    fn execute(self) -> anyhow::Result<()> {
+    fn execute(self) -> anyhow::Result<ExitCode> {
         logging::start(if matches!(self, Self::Run(_)) { LevelFilter::INFO } else { LevelFilter::WARN })?;
         match self {
             Self::Run(args) => run::run(args),
@@ -50,14 +56,17 @@ impl Command {
             Self::Receive(args) => receive::run(args),
             Self::Inspect(args) => inspect::run(args),
             Self::Backup(args) => backup::run(args),
+            Self::Check(args) => return Ok(check::run(&args)),
+            Self::Repair(args) => repair::run(&args),
             Self::Bench(args) => bench::run(args),
         }
+        .map(|()| ExitCode::SUCCESS)
     }
 }
 
 fn main() -> ExitCode {
     match Command::parse().execute() {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(status) => status,
         Err(error) => {
             // With standard error closed, the status is all that is left to say.
             let _ = writeln!(io::stderr(), "error: {error:#}");

@@ -30,11 +30,19 @@ pub struct Options {
     /// The room kept for [essential](crate::Urgency::Essential) appends on a full disk, from 4 KiB to
     /// 2 GiB. The default is 4 MiB, or four segments if that is less.
     pub reserve_bytes: Option<u64>,
+    /// The number of a new store's first segment, and at least 1, which is the default.
+    pub first_segment: u64,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { segment_bytes: 32 << 20, sync: SyncStrategy::Always, store_id: None, reserve_bytes: None }
+        Self {
+            segment_bytes: 32 << 20,
+            sync: SyncStrategy::Always,
+            store_id: None,
+            reserve_bytes: None,
+            first_segment: 1,
+        }
     }
 }
 

@@ -12,6 +12,7 @@ use cairn_disk::{Access, Disk, File, Lock};
 use crate::error::{Context, is_full};
 use crate::format::directory::{Directory, LOCK, META, TRIMMED, TRIMMED_OLD};
 use crate::format::frame::FRAME_BYTES;
+use crate::format::header::MAX_SEGMENT;
 use crate::live::Resume;
 use crate::{Condition, End, Error, Journal, Options, Position, Result, Survey};
 
@@ -75,6 +76,10 @@ impl Recovery {
                 self.settle_tail(&info.file, info.file_bytes, &end)?;
                 Resume::At(end.position)
             }
+            None if self.survey.segments().is_empty() => Resume::After(Position {
+                segment: self.options.first_segment.clamp(1, MAX_SEGMENT - 1) - 1,
+                offset: 0,
+            }),
             None => Resume::After(end.position),
         };
         if self.locks.len() == 1 {

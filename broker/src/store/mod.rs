@@ -17,6 +17,7 @@ pub use catalog::{
 pub use change::{Change, Commit, Lane, Slot, Slots};
 #[cfg(fuzzing)]
 pub use journal::fuzzing;
+pub use journal::offline;
 pub use journal::{AckPosition, JournalStore, JournalStoreConfig, SyncStrategy};
 pub use journal::{Backup, inspect};
 pub use memory::MemoryStore;

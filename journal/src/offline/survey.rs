@@ -43,6 +43,8 @@ pub struct SegmentInfo {
     pub data_end: Option<u32>,
     /// What its header shows.
     pub condition: Condition,
+    /// The segment of this store that its header names. That is another one if files were swapped.
+    pub holds: Option<u64>,
 }
 
 /// How the newest segment ends.
@@ -107,6 +109,7 @@ impl Survey {
             file: dir.segment(number),
             file_bytes,
             data_end: own(number + 1).map(|next| next.previous_end).filter(|&end| end != 0),
+            holds: header.filter(|header| header.store_id == store_id).map(|header| header.segment),
             condition: match (header, own(number)) {
                 (None, _) => Condition::DamagedHeader,
                 (_, None) => Condition::Foreign,
@@ -130,6 +133,16 @@ impl Survey {
     /// lost, and only the journal's owner can tell which.
     pub fn segments(&self) -> &[SegmentInfo] {
         &self.segments
+    }
+
+    /// Whether `journal.meta` is intact, and this store's.
+    pub fn has_meta(&self) -> bool {
+        self.meta.is_some()
+    }
+
+    /// The file that a segment has or had.
+    pub fn segment_file(&self, number: u64) -> PathBuf {
+        self.dir.segment(number)
     }
 
     /// The segment with this number.
@@ -203,7 +216,14 @@ impl Survey {
     fn expect_segment(&mut self, number: u64) {
         if number > self.newest() {
             let (file, condition) = (self.dir.segment(number), Condition::Missing);
-            self.segments.push(SegmentInfo { number, file, file_bytes: 0, data_end: None, condition });
+            self.segments.push(SegmentInfo {
+                number,
+                file,
+                file_bytes: 0,
+                data_end: None,
+                condition,
+                holds: None,
+            });
         }
     }
 }

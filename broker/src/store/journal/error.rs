@@ -10,8 +10,17 @@ use crate::store::codec::DecodeError;
 
 pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
 
-const REPAIR: &str = "Nothing was changed. Run `cairnmq check` on the data directory to see what is affected, \
-                      and `cairnmq repair` to save the rest";
+/// The commands to run next, on the store that has this file.
+fn repair(file: &Path) -> String {
+    repair_of(file.parent().unwrap_or(file))
+}
+
+fn repair_of(directory: &Path) -> String {
+    format!(
+        "Nothing was changed. Run `cairnmq check {directory:?}` to see what is affected, and \
+         `cairnmq repair {directory:?}` to save the rest"
+    )
+}
 
 const GIVE_UP: &str = "The quick way up, which gives up what was there, is ignoreMissingJournalfiles=\"true\", \
                        and for damaged files also checkForCorruptJournalFiles=\"true\"";
@@ -30,13 +39,17 @@ pub(super) enum Error {
          rebuilt from the journal. The cause: {cause}"
     )]
     IndexDiscarded { file: PathBuf, cause: Box<Error> },
-    #[error("{0}, and the store needs what was there. {REPAIR}. {GIVE_UP}")]
+    #[error("{0}, and the store needs what was there. {next}. {GIVE_UP}", next = repair(&.0.file))]
     Damaged(#[from] Damage),
-    #[error("{0}, and with it the only whole snapshot of the queues and subscriptions. {REPAIR}")]
+    #[error("{0}, and with it the only whole snapshot of the queues and subscriptions. {next}", next = repair(&.0.file))]
     SnapshotLost(Damage),
-    #[error("the record in {file:?} at offset {offset} cannot be used: {cause}. {REPAIR}")]
+    #[error("the record in {file:?} at offset {offset} cannot be used: {cause}. {}", repair(file))]
     Record { file: PathBuf, offset: u32, cause: DecodeError },
-    #[error("{count} pending messages cannot be found in {directory:?}{}. {REPAIR}. {GIVE_UP}", list(damage))]
+    #[error(
+        "{count} pending messages cannot be found in {directory:?}{}. {}. {GIVE_UP}",
+        list(damage),
+        repair_of(directory)
+    )]
     MessagesMissing { directory: PathBuf, count: u64, damage: Vec<Damage> },
     #[error(
         "{file:?} shows that there was a store here, but every journal segment is missing. Nothing was \
@@ -50,6 +63,22 @@ pub(super) enum Error {
     KahaDb { file: PathBuf },
     #[error("cannot {action} {path:?}: {cause}. Check the disk and the directory's permissions")]
     Io { action: &'static str, path: PathBuf, cause: io::Error },
+    #[error(
+        "{marker:?} shows that a repair is running or was interrupted, so this is no whole store. Nothing was \
+         changed. Run the same repair again; without --into, that is `cairnmq repair {:?}`",
+        marker.parent().unwrap_or(marker)
+    )]
+    RepairUnfinished { marker: PathBuf },
+    #[error(
+        "cannot write to {path:?}: {cause}. Nothing was changed. Check the permissions, or write the repaired \
+         store elsewhere with --into"
+    )]
+    ReadOnly { path: PathBuf, cause: io::Error },
+    #[error(
+        "{count} messages that were intact a moment ago cannot be read now, so the disk may be failing. The \
+         store is as it was. Copy it to another disk, and repair the copy"
+    )]
+    SourceChanged { count: u64 },
     #[error("the store has stopped: {0}")]
     Stopped(String),
 }

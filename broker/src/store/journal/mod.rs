@@ -15,7 +15,7 @@ mod error;
 pub mod fuzzing;
 mod keys;
 mod ledger;
-mod offline;
+pub mod offline;
 mod read;
 mod reap;
 mod record;

@@ -5,6 +5,7 @@
 mod demand;
 mod position;
 mod rows;
+mod salvage;
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,10 +1,15 @@
 //! What is done to a store from outside its broker.
 
 mod backup;
+mod check;
 pub mod inspect;
 mod overlay;
 mod read_only;
 mod reader_disk;
+mod repair;
 mod view;
 
 pub use backup::Backup;
+
+pub use check::{BrokenTransaction, CheckReport, Cost, Finding, FindingKind, check};
+pub use repair::{RepairAction, RepairPlan, RepairReport, repair};

@@ -126,7 +126,7 @@ pub(super) fn is_segment(name: &str) -> bool {
 }
 
 /// `None` on a disk that cannot be locked because nothing can write to it.
-fn hold(disk: &dyn Disk, directory: &Path) -> Result<Option<Hold>, StoreError> {
+pub(super) fn hold(disk: &dyn Disk, directory: &Path) -> Result<Option<Hold>, StoreError> {
     for _ in 0..HOLD_TRIES {
         match Hold::try_take(disk, directory) {
             Ok(None) => std::thread::sleep(HOLD_PAUSE),

@@ -61,7 +61,7 @@ pub(super) fn audit(state: &mut State, survey: &Survey, verifies: bool, losses: 
     if faults.0.keys().any(|&(segment, _)| state.books.live_bytes(segment) > 0) {
         while state.reap()? {}
         drop_places(state, &faults, losses)?;
-        drop_holds(state, |shared| match shared.and_then(|shared| faults.touching_shared(shared)) {
+        drop_holds(state, |_, shared| match shared.and_then(|shared| faults.touching_shared(shared)) {
             Some(damage) => losses.accept(damage).map(|loss| loss.messages += 1).map(|()| true),
             None => Ok(false),
         })?;
@@ -116,10 +116,10 @@ fn give_up(state: &mut State, slot: Slot) -> Result<()> {
     state.bury(&deaths)
 }
 
-/// Ends each hold whose message `is_lost`, and returns how many those were.
-pub(super) fn drop_holds(
+/// Ends each hold (a holder and an id) whose message `is_lost`, and returns how many those were.
+pub(in crate::store::journal) fn drop_holds(
     state: &mut State,
-    mut is_lost: impl FnMut(Option<&Shared>) -> Result<bool>,
+    mut is_lost: impl FnMut((u64, u64), Option<&Shared>) -> Result<bool>,
 ) -> Result<u64> {
     let (mut from, mut count) = (vec![keys::HOLDS], 0);
     loop {
@@ -132,7 +132,7 @@ pub(super) fn drop_holds(
         from = [&keys::hold(holder, id)[..], &[0]].concat();
         for (holder, id) in holds {
             let shared = state.tables.shared(id)?;
-            if is_lost(shared.as_ref())? {
+            if is_lost((holder, id), shared.as_ref())? {
                 state.tables.delete(&keys::hold(holder, id))?;
                 shared.map(|_| state.unreference(id)).transpose()?;
                 count += 1;

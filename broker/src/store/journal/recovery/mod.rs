@@ -11,6 +11,7 @@
 //! | a damaged pending message, under `checkForCorruptJournalFiles` | the same |
 //! | either of those, if the settings accept the loss | go on without it, and log the cost |
 //! | KahaDB's files, or a store's other files without its journal | refuse |
+//! | the marker of an interrupted repair | refuse |
 
 mod audit;
 mod kahadb;
@@ -18,6 +19,7 @@ mod losses;
 mod progress;
 mod rebuild;
 mod replay;
+pub(super) mod unfinished;
 
 use std::sync::Arc;
 
@@ -26,7 +28,9 @@ use cairn_index::Index;
 use cairn_journal::{Journal, Recovery};
 
 use self::audit::audit;
+pub(super) use self::audit::drop_holds;
 use self::losses::Losses;
+pub(super) use self::replay::decode;
 use self::replay::replay;
 use super::error::{Error, Result};
 use super::state::{Books, State};
@@ -45,7 +49,10 @@ pub(super) fn recover(
     store_id: Option<u64>,
 ) -> Result<Recovered> {
     kahadb::refuse(&**disk, &config.directory)?;
-    let mut recovery = Recovery::begin(disk.clone(), &config.directory, config.journal_options(store_id))?;
+    let recovery = Recovery::begin(disk.clone(), &config.directory, config.journal_options(store_id));
+    // After the lock is taken, so that no repair begins in between, and whatever else seems wrong.
+    unfinished::refuse(&**disk, &config.directory)?;
+    let mut recovery = recovery?;
     let is_new = recovery.survey().segments().is_empty();
     let snapshot = snapshot_file::path(&config.directory);
     if is_new && disk.open(&snapshot, cairn_disk::Access::Read).is_ok() {

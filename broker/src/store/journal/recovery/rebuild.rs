@@ -199,7 +199,7 @@ impl Base {
             let directory = config.directory.clone();
             return Err(Error::MessagesMissing { directory, count: wanted - found, damage });
         }
-        let mut lost = if is_short { drop_holds(&mut state, |shared| Ok(shared.is_none()))? } else { 0 };
+        let mut lost = if is_short { drop_holds(&mut state, |_, shared| Ok(shared.is_none()))? } else { 0 };
         state.drop_unreferenced()?;
         replay(&mut state, survey, summary.start, &mut losses)?;
         if is_short {

@@ -12,7 +12,7 @@ use crate::store::journal::record::{Envelope, Record};
 use crate::store::journal::state::State;
 
 /// Decodes a record. `None` is one that may be passed over.
-pub(super) fn decode<'a>(
+pub(in crate::store::journal) fn decode<'a>(
     survey: &Survey,
     mut record: cairn_journal::Record<'a>,
 ) -> Result<Option<Record<'a>>> {

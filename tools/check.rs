@@ -1,0 +1,161 @@
+//! `cairnmq check`: says whether a store is sound, and what its damage costs.
+
+use std::io::{self, Write};
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use cairn_broker::store::offline::{self, CheckReport, Cost, Finding, FindingKind};
+use cairn_disk::RealDisk;
+use serde_json::{Value, json};
+
+use crate::progress::Progress;
+
+/// How many entries of each list fit on a screen.
+pub(crate) const SHOWN: usize = 12;
+
+#[derive(clap::Args)]
+#[command(after_help = "It changes nothing. Exit status: 0 sound, 1 damaged, 2 could not check.")]
+pub(crate) struct CheckArgs {
+    /// The broker's data directory
+    #[arg(value_name = "DIR")]
+    directory: PathBuf,
+    /// Print one JSON object, with every list in full
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(args: &CheckArgs) -> ExitCode {
+    let progress = Progress::new("checking");
+    let outcome =
+        offline::check(Arc::new(RealDisk), &args.directory, &mut |done, all| progress.set(done, all));
+    drop(progress);
+    // With the output closed, the status is all that is left to say.
+    match outcome {
+        Ok(report) => {
+            let text =
+                if args.json { format!("{}\n", to_json(&report)) } else { to_text(&report, &args.directory) };
+            let _ = io::stdout().write_all(text.as_bytes());
+            ExitCode::from(u8::from(!report.is_sound()))
+        }
+        Err(error) => {
+            if args.json {
+                let _ = writeln!(
+                    io::stdout(),
+                    "{}",
+                    json!({ "verdict": "unchecked", "error": error.to_string() })
+                );
+            }
+            let _ = writeln!(io::stderr(), "error: could not check: {error}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+/// A path as one word of a shell's command.
+pub(crate) fn word(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "/._-+:@,".contains(c));
+    if is_plain { text.into_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
+fn is_unfinished(report: &CheckReport) -> bool {
+    report.findings.iter().any(|finding| finding.kind == FindingKind::UnfinishedRepair)
+}
+
+/// The counts of messages, as a sentence.
+pub(crate) fn toll(report: &CheckReport) -> String {
+    let more = if report.has_unknown_losses { " or more" } else { "" };
+    let mut text =
+        format!("Messages intact: {}. Lost: {}{more}.", report.pending_messages, report.lost_messages());
+    if report.maybe_redelivered_messages() > 0 {
+        text += &format!(" May be delivered again: {}.", report.maybe_redelivered_messages());
+    }
+    text
+}
+
+pub(crate) fn verdict(report: &CheckReport) -> String {
+    if report.is_sound() {
+        let CheckReport { pending_messages, records, segments, .. } = report;
+        format!("Sound. Pending messages: {pending_messages}. Records: {records}. Segments: {segments}.")
+    } else if is_unfinished(report) {
+        "DAMAGED: a repair was interrupted. Nothing more is lost by that.".into()
+    } else if report.is_harmless() {
+        format!("DAMAGED, but no message is lost. Messages intact: {}.", report.pending_messages)
+    } else {
+        format!("DAMAGED. {}", toll(report))
+    }
+}
+
+fn to_text(report: &CheckReport, directory: &Path) -> String {
+    let mut text = verdict(report) + "\n";
+    if !report.is_sound() {
+        let first = if report.is_running { "stop the broker, then run " } else { "" };
+        text += &format!("Next: {first}cairnmq repair {}\n", word(directory));
+    }
+    if report.is_running {
+        text += "A broker is running on this store, so its index and its newest writes were not checked.\n";
+    } else if report.lacks_index {
+        text += "There is no index. The next start builds one from the journal.\n";
+    }
+    let details = format!("{report:.SHOWN$}");
+    let hint = if details == report.to_string() { "" } else { "\nAdd --json for the lists in full.\n" };
+    text + &details + hint
+}
+
+pub(crate) fn to_json(report: &CheckReport) -> Value {
+    let broken = report.broken_transactions.iter().map(|part| {
+        let file = part.file.to_string_lossy();
+        json!({ "file": file, "offset": part.offset, "records": part.records, "messages": part.messages })
+    });
+    json!({
+        "verdict": if report.is_sound() { "sound" } else { "damaged" },
+        "running": report.is_running,
+        "lacksIndex": report.lacks_index,
+        "segments": report.segments,
+        "records": report.records,
+        "pendingMessages": report.pending_messages,
+        "lostMessages": report.lost_messages(),
+        "lostHeldMessages": report.lost_held_messages,
+        "unknownLosses": report.has_unknown_losses,
+        "findings": report.findings.iter().map(finding_to_json).collect::<Value>(),
+        "costs": report.costs.iter().map(cost_to_json).collect::<Value>(),
+        "brokenTransactions": broken.collect::<Value>(),
+        "guesses": report.guesses,
+    })
+}
+
+fn finding_to_json(finding: &Finding) -> Value {
+    let kind = match finding.kind {
+        FindingKind::Unreadable => "unreadable",
+        FindingKind::Truncated => "truncated",
+        FindingKind::Missing => "missing",
+        FindingKind::Misplaced => "misplaced",
+        FindingKind::Inconsistent => "inconsistent",
+        FindingKind::UnfinishedRepair => "unfinishedRepair",
+        _ => "damaged",
+    };
+    json!({
+        "kind": kind,
+        "file": finding.file.to_string_lossy(),
+        "segment": finding.segment,
+        "offset": finding.offset,
+        "length": finding.length,
+        "description": finding.description,
+    })
+}
+
+fn cost_to_json(cost: &Cost) -> Value {
+    let runs =
+        |runs: &[RangeInclusive<u64>]| runs.iter().map(|it| json!([it.start(), it.end()])).collect::<Value>();
+    json!({
+        "destination": cost.destination.to_string(),
+        "clientId": cost.name.as_ref().map(|name| &*name.client_id),
+        "subscription": cost.name.as_ref().map(|name| &*name.name),
+        "lane": cost.lane,
+        "lost": runs(&cost.lost),
+        "lostAfter": cost.lost_after,
+        "maybeRedelivered": runs(&cost.maybe_redelivered),
+    })
+}
