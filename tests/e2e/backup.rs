@@ -56,6 +56,7 @@ async fn a_backup_under_load_holds_every_message_that_was_confirmed_before_it() 
             let (outcome, copy) = tokio::task::spawn_blocking(move || {
                 let outcome = run(&home, "backup store --into backup --json").success();
                 assert!(run(&home, "inspect store --json").success().contains(r#""damage":null"#));
+                run(&home, "check backup").success();
                 (outcome, restore(&home.join("backup")))
             })
             .await
