@@ -9,4 +9,5 @@ mod inspect;
 mod limit;
 mod losses;
 mod recovery;
+mod repair;
 mod support;
