@@ -105,13 +105,16 @@ impl State {
 
     pub(super) fn holds(&mut self, from: (u64, u64), count: usize) -> Result<Vec<(u64, u64)>> {
         let mut holds = Vec::new();
-        self.tables.scan(&keys::hold(from.0, from.1)[..]..=&keys::hold(u64::MAX, u64::MAX)[..], |key, _| {
-            let (holder, id) = (keys::first_number(key)?, keys::last_number(key)?);
-            if holds.len() < count && id > self.books.released_through(holder) {
-                holds.push((holder, id));
-            }
-            Ok(holds.len() < count)
-        })?;
+        self.tables.scan(
+            &keys::hold(from.0, from.1)[..]..=&keys::hold(u64::MAX, u64::MAX)[..],
+            |key, _| {
+                let (holder, id) = (keys::first_number(key)?, keys::last_number(key)?);
+                if holds.len() < count && id > self.books.released_through(holder) {
+                    holds.push((holder, id));
+                }
+                Ok(holds.len() < count)
+            },
+        )?;
         Ok(holds)
     }
 

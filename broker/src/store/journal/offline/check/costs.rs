@@ -27,7 +27,7 @@ pub(super) fn tally(mut replay: Replay, survey: &Survey, report: &mut CheckRepor
             state.ledger.set_destination(stream, destination);
         }
     }
-    if !report.is_sound() {
+    if report.has_unknown_losses || !guessed.is_empty() {
         report.guesses = state.ledger.settle(|stream| guessed.contains_key(&stream));
     }
     report.guesses.extend(unknown.iter().map(|id| {

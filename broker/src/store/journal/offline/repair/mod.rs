@@ -130,7 +130,11 @@ pub fn repair(
         let (directory, needed, free) = (target.path.to_owned(), plan.needed_bytes, plan.free_bytes);
         return Err(Refusal::NoRoom { directory, needed, free }.into());
     }
-    let Some(report_file) = &plan.report_file else { return Ok(RepairReport { plan, is_done: true }) };
+    let Some(report_file) = &plan.report_file else {
+        // An earlier repair may have been killed just before its last sync.
+        store.sync()?;
+        return Ok(RepairReport { plan, is_done: true });
+    };
     if !confirm(&plan) {
         return Ok(RepairReport { plan, is_done: false });
     }

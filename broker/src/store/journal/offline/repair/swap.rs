@@ -160,7 +160,7 @@ impl Folder<'_> {
         }
     }
 
-    fn sync(self) -> Result<()> {
+    pub(super) fn sync(self) -> Result<()> {
         self.disk.sync_dir(self.path).map_err(Error::io("sync", self.path))
     }
 }
