@@ -3,7 +3,10 @@
 mod backup;
 mod bench;
 mod check;
+mod dump;
 mod inspect;
+mod lines;
+mod load;
 mod logging;
 mod process;
 mod progress;
@@ -43,6 +46,10 @@ enum Command {
     Check(check::CheckArgs),
     /// Save all that is intact in a damaged store
     Repair(repair::RepairArgs),
+    /// Write a store's queues, subscriptions and messages as JSON Lines
+    Dump(dump::DumpArgs),
+    /// Read a dump into a store, or send it to a running broker
+    Load(load::LoadArgs),
     /// Measure throughput and latency, in a scratch folder
     Bench(bench::BenchArgs),
 }
@@ -58,6 +65,8 @@ impl Command {
             Self::Backup(args) => backup::run(args),
             Self::Check(args) => return Ok(check::run(&args)),
             Self::Repair(args) => repair::run(&args),
+            Self::Dump(args) => dump::run(args),
+            Self::Load(args) => load::run(args),
             Self::Bench(args) => bench::run(args),
         }
         .map(|()| ExitCode::SUCCESS)

@@ -18,6 +18,10 @@ pub(crate) struct RemoteArgs {
 }
 
 impl RemoteArgs {
+    pub(crate) fn new(url: String, user: Option<String>, password: Option<String>) -> Self {
+        Self { url, user, password }
+    }
+
     pub(crate) async fn connect(&self, client_id: Option<String>) -> anyhow::Result<Client> {
         let mut options = ClientOptions::default();
         options.client_id = client_id;

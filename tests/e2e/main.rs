@@ -5,6 +5,7 @@ mod bad_frames;
 mod bench;
 mod commands;
 mod damage;
+mod dump;
 mod durability;
 mod harness;
 mod inspect;

@@ -2,6 +2,7 @@
 
 mod backup;
 mod check;
+mod consumed;
 pub mod inspect;
 mod overlay;
 mod read_only;
@@ -12,4 +13,5 @@ mod view;
 pub use backup::Backup;
 
 pub use check::{BrokenTransaction, CheckReport, Cost, Finding, FindingKind, check};
+pub use consumed::{History, Trace};
 pub use repair::{RepairAction, RepairPlan, RepairReport, repair};
