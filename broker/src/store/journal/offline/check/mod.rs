@@ -10,6 +10,7 @@
 mod base;
 mod checkpoint;
 mod costs;
+mod lost_id;
 mod pass;
 mod replay;
 mod report;
@@ -143,7 +144,7 @@ pub(super) fn assess(
             // The journal has a snapshot before the file has its name.
             let is_coming = is_running || disk.open(&path.with_extension("new"), Access::Read).is_ok();
             let had_one = !pass.snapshots.is_empty()
-                || checkpoint.as_ref().is_some_and(|it| it.books.snapshot_start.segment > 0);
+                || checkpoint.as_ref().is_some_and(|it| it.books.snapshot_start.offset > 0);
             report.findings.extend((had_one && !is_coming).then(|| unusable(&path, cause)));
         }
         Ok(_) => {}

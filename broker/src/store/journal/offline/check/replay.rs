@@ -30,6 +30,8 @@ pub(super) struct Replay {
     pub(super) ends_at_loss: BTreeMap<(StreamId, Lane), u64>,
     /// The lanes that have had a new message since.
     pub(super) continued: BTreeSet<(StreamId, Lane)>,
+    /// The subscriptions that have begun since, and so wait for no number that the lost records used.
+    latecomers: BTreeSet<(StreamId, SubscriptionId)>,
     /// Holders and ids of the held messages that have not been found.
     pub(super) bodiless: BTreeSet<(u64, u64)>,
     /// Streams whose own record is lost, and whether a message has named their destination yet.
@@ -55,6 +57,7 @@ impl Replay {
             has_just_lost: false,
             ends_at_loss: BTreeMap::new(),
             continued: BTreeSet::new(),
+            latecomers: BTreeSet::new(),
             bodiless: BTreeSet::new(),
             guessed: BTreeMap::new(),
             unknown: BTreeSet::new(),
@@ -71,6 +74,7 @@ impl Replay {
         if !self.has_just_lost {
             self.ends_at_loss = self.state.ledger.lane_ends();
             self.continued.clear();
+            self.latecomers.clear();
         }
         (self.has_lost, self.has_just_lost) = (true, true);
         self.reach(self.start)
@@ -88,12 +92,27 @@ impl Replay {
         self.state.drop_unreferenced()
     }
 
-    /// Applying a change to the catalog twice does no harm.
+    /// Applying a change to the catalog twice does no harm, but a subscription must not begin before its
+    /// intact record: it would get the transaction's earlier messages.
     pub(super) fn apply_echoes(&mut self, group: Group<'_>, beginnings: bool) -> Result<()> {
+        let begun =
+            |mut stored: cairn_journal::Record<'_>| match Record::decode(stored.tag, &mut stored.payload) {
+                Ok(Some(Record::Subscribe { subscription, .. })) => Some(subscription),
+                _ => None,
+            };
+        let intact = BTreeSet::from_iter(group.records().filter_map(begun));
         for stored in group.records() {
             let Some(echo) = Record::decode_echo(stored.tag, stored.payload) else { continue };
-            if matches!(echo, Record::OpenStream { .. } | Record::Subscribe { .. }) == beginnings {
-                self.apply(&echo, stored)?;
+            match echo {
+                Record::Subscribe { subscription, .. } if intact.contains(&subscription) => {}
+                Record::Subscribe { subscription, stream, .. } if beginnings => {
+                    self.apply(&echo, stored)?;
+                    // It began somewhere among the lost records.
+                    self.latecomers.remove(&(stream, subscription));
+                }
+                Record::Subscribe { .. } => {}
+                _ if matches!(echo, Record::OpenStream { .. }) == beginnings => self.apply(&echo, stored)?,
+                _ => {}
             }
         }
         Ok(())
@@ -166,7 +185,7 @@ impl Replay {
                 *last_id = id.max(holder.unwrap_or(0)).max(*last_id);
                 for &slot in slots {
                     self.adopt(slot, || destination_of(stored));
-                    self.lead_up_to(slot, moved.is_none(), moved.is_none());
+                    self.lead_up_to(slot, moved.is_none(), moved.is_none(), stored)?;
                 }
             }
             Record::Place { holder, id, ref slots } => {
@@ -175,21 +194,24 @@ impl Replay {
                 *last_id = id.max(holder).max(*last_id);
                 for &slot in slots {
                     self.adopt(slot, || None);
-                    self.lead_up_to(slot, true, has_body);
+                    self.lead_up_to(slot, true, has_body, stored)?;
                 }
             }
             Record::Ack { subscription, lane, last: number, .. }
             | Record::Redelivered { subscription, lane, number, .. } => {
                 match self.state.ledger.stream_of(subscription) {
                     Some(stream) if number < u64::MAX => {
-                        self.state.ledger.extend_to(Slot { stream, lane, number })
+                        self.lead_up_to(Slot { stream, lane, number }, false, false, stored)?
                     }
                     Some(_) => {}
                     None => drop(self.unknown.insert(subscription)),
                 }
             }
-            Record::Remove(slot) => self.state.ledger.extend_to(slot),
-            Record::Subscribe { stream, .. } => self.ensure_stream(stream),
+            Record::Remove(slot) => self.lead_up_to(slot, false, false, stored)?,
+            Record::Subscribe { subscription, stream, .. } => {
+                self.ensure_stream(stream);
+                self.latecomers.insert((stream, subscription));
+            }
             Record::Unsubscribe(subscription) => drop(self.unknown.remove(&subscription)),
             _ => {}
         }
@@ -197,11 +219,24 @@ impl Replay {
     }
 
     /// Makes the numbers before `slot` pending, and that one too unless its record `will_append` it.
-    fn lead_up_to(&mut self, slot: Slot, is_new: bool, will_append: bool) {
+    fn lead_up_to(
+        &mut self,
+        slot: Slot,
+        is_new: bool,
+        will_append: bool,
+        stored: cairn_journal::Record<'_>,
+    ) -> Result<()> {
         self.state.ledger.extend_to(Slot { number: slot.number.saturating_sub(will_append.into()), ..slot });
-        if is_new {
-            self.continued.insert((slot.stream, slot.lane));
+        let (Slot { stream, lane, .. }, last) = (slot, slot.number.saturating_sub(is_new.into()));
+        if last > 0 && !self.continued.contains(&(stream, lane)) {
+            for &(_, subscription) in self.latecomers.iter().filter(|it| it.0 == stream) {
+                self.state.apply(&Record::Ack { subscription, lane, first: 1, last }, stored.location)?;
+            }
         }
+        if is_new {
+            self.continued.insert((stream, lane));
+        }
+        Ok(())
     }
 
     fn ensure_stream(&mut self, stream: StreamId) {

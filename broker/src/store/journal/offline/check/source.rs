@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cairn_disk::{Access, Disk, File, Lock};
-use cairn_journal::{Condition, Position, Survey};
+use cairn_journal::{Condition, Item, Position, Survey};
 
 use super::{Finding, FindingKind, META};
 use crate::store::journal::error::Result;
@@ -20,9 +20,19 @@ pub(super) struct Source {
 impl Source {
     /// `known_id` is the store's id according to its index.
     pub(super) fn open(disk: &Arc<dyn Disk>, directory: &Path, known_id: Option<u64>) -> Result<Self> {
+        let store_id = match Survey::open(disk.clone(), directory, known_id) {
+            Err(cairn_journal::Error::UnknownStore { .. }) => {
+                super::lost_id::from_frames(&**disk, directory)?.or(Some(0))
+            }
+            // The index may be another store's.
+            Ok(survey) if !survey.has_meta() && !is_borne_out(&survey) => {
+                super::lost_id::from_frames(&**disk, directory)?.or(known_id)
+            }
+            _ => known_id,
+        };
         let mut files = BTreeMap::new();
         let view = |files: &BTreeMap<_, _>| {
-            Survey::open(Arc::new(Renamed { disk: disk.clone(), files: files.clone() }), directory, known_id)
+            Survey::open(Arc::new(Renamed { disk: disk.clone(), files: files.clone() }), directory, store_id)
         };
         let mut survey = view(&files)?;
         if survey.has_meta() && survey.segments().iter().all(|info| info.holds.is_none()) {
@@ -31,6 +41,7 @@ impl Source {
             let is_vouched_for = |other: &Survey| {
                 let file = SnapshotFile::open(&**disk, directory, other.store_id());
                 other.store_id() != survey.store_id()
+                    && is_borne_out(other)
                     && (known_id == Some(other.store_id())
                         || file.is_ok_and(|mut it| it.next_record().is_ok()))
             };
@@ -47,6 +58,13 @@ impl Source {
             let problem = format!("holds segment {number}, under the wrong name");
             let finding = Finding::of_file(info.file.clone(), FindingKind::Misplaced, problem);
             misplaced.push(Finding { segment: Some(info.number), length: info.file_bytes, ..finding });
+            let displaced =
+                survey.segment(number).filter(|it| it.holds.is_none() && it.condition != Condition::Missing);
+            misplaced.extend(displaced.map(|it| {
+                let finding =
+                    Finding::of_file(it.file.clone(), FindingKind::Misplaced, "is no segment of this store");
+                Finding { segment: Some(number), length: it.file_bytes, ..finding }
+            }));
             files.insert(info.file.clone(), None);
             moves.insert(survey.segment_file(number), Some(info.file.clone()));
         }
@@ -58,6 +76,20 @@ impl Source {
         }
         Ok(Self { survey, misplaced })
     }
+}
+
+/// Whether any header or record verifies under the survey's store id.
+fn is_borne_out(survey: &Survey) -> bool {
+    if survey.segments().iter().any(|info| info.holds.is_some()) {
+        return true;
+    }
+    let mut scan = survey.scan(Position::START);
+    while let Ok(Some(item)) = scan.next_item() {
+        if matches!(item, Item::Group(_) | Item::Fragment(_)) {
+            return true;
+        }
+    }
+    false
 }
 
 /// A read-only disk on which some paths lead to other files, or to none.

@@ -152,7 +152,12 @@ pub fn repair(
         swap::write_file(&*disk, report_file, &report)?;
         let damaged = plan.check.findings.iter().filter(|finding| finding.kind != FindingKind::Missing);
         let names = damaged.filter_map(|finding| Some(finding.file.file_name()?.to_str()?.to_owned()));
-        store.move_files(names.collect(), &store.aside(number))?;
+        // An index that has lost its root slots looks like one that never had a checkpoint.
+        let blank = plan.check.lacks_index && disk.open(&directory.join(check::INDEX), Access::Read).is_ok();
+        store.move_files(
+            names.chain(blank.then(|| check::INDEX.to_owned())).collect(),
+            &store.aside(number),
+        )?;
         locks.clear();
         let store = JournalStore::open_on(disk.clone(), fresh::config(&assessment.survey, directory), None)?;
         fresh::save(&store)?;
