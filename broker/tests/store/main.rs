@@ -10,4 +10,5 @@ mod limit;
 mod losses;
 mod recovery;
 mod repair;
+mod salvage;
 mod support;
