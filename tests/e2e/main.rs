@@ -11,5 +11,6 @@ mod harness;
 mod inspect;
 mod limits;
 mod pipes;
+mod recovery;
 mod soak;
 mod startup;
