@@ -57,6 +57,8 @@ pub struct End {
     pub torn_bytes: u64,
     /// Synced data at the very end that is damaged or gone.
     pub lost: Option<Damage>,
+    /// Whether the segment is sealed, so that its successor was about to begin, or had.
+    pub is_sealed: bool,
     /// A point up to which the segment is known to be synced.
     pub(crate) synced: u32,
 }

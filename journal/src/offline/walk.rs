@@ -48,6 +48,7 @@ pub(super) struct Walk<'a> {
     synced: u64,
     torn_end: u64,
     is_over: bool,
+    is_sealed: bool,
 }
 
 impl<'a> Walk<'a> {
@@ -70,7 +71,17 @@ impl<'a> Walk<'a> {
             None => u64::MAX,
         };
         let at = from.max(HEADER_BYTES).into();
-        Ok(Self { survey, info, cursor, at, is_newest, synced, torn_end: 0, is_over: false })
+        Ok(Self {
+            survey,
+            info,
+            cursor,
+            at,
+            is_newest,
+            synced,
+            torn_end: 0,
+            is_over: false,
+            is_sealed: false,
+        })
     }
 
     pub(super) fn step(&mut self) -> Result<Step> {
@@ -87,7 +98,7 @@ impl<'a> Walk<'a> {
                     break;
                 }
                 if frame.is_control() {
-                    self.is_over = frame.is_seal();
+                    (self.is_over, self.is_sealed) = (frame.is_seal(), frame.is_seal());
                     if frame.is_marker() {
                         self.synced = self.synced.max(self.cursor.marked(start));
                     }
@@ -195,6 +206,7 @@ impl<'a> Walk<'a> {
             position: Position { segment: self.info.number, offset },
             torn_bytes: self.torn_end.saturating_sub(offset.into()),
             lost,
+            is_sealed: self.is_sealed,
             synced: self.synced.min(at) as u32,
         }
     }

@@ -205,14 +205,19 @@ impl<'a> Evidence<'a> {
     }
 
     /// Whether a changed file is exactly as a crash could have left it: an index before its second checkpoint,
-    /// or a head that was not begun, with no `journal.meta` to say that it was.
+    /// or a head that was not begun, with neither `journal.meta` nor its predecessor's seal to say that it was.
     pub(super) fn looks_like_a_crash(&self, name: &str) -> bool {
         match self.after.get(name) {
             Some(file) if name == "index" => {
                 file.get(16..24) == Some(&1u64.to_le_bytes()) && file.get(4096..4168) == Some(&[0; 72])
             }
             Some(_) => false,
-            None => name == segment_name(self.layout.head) && self.differs(META, 0..64),
+            None => {
+                let previous = segment_name(self.layout.head - 1);
+                let has_seal = self.before.contains_key(&previous)
+                    && self.before.get(&previous) == self.after.get(&previous);
+                name == segment_name(self.layout.head) && self.differs(META, 0..64) && !has_seal
+            }
         }
     }
 

@@ -9,13 +9,20 @@ use cairn_broker::store::offline::{CheckReport, Cost, Finding};
 use super::delivery::Difference;
 use super::evidence::Evidence;
 use super::history::History;
-use super::layout::{Files, segment_name};
+use super::layout::{Files, segment_name, segment_number};
 
 /// Every changed file and record must be named, and nothing else.
 pub(super) fn audit_findings(report: &CheckReport, evidence: &Evidence, before: &Files, after: &Files) {
     let name = |finding: &Finding| finding.file.file_name().unwrap().to_str().unwrap().to_owned();
     let named = BTreeSet::from_iter(report.findings.iter().map(name));
-    for file in evidence.changed_files() {
+    let is_found_elsewhere = |number: u64| {
+        report.findings.iter().any(|it| it.description.contains(&format!("holds segment {number},")))
+    };
+    for file in evidence
+        .changed_files()
+        .into_iter()
+        .filter(|file| !segment_number(file).is_some_and(is_found_elsewhere))
+    {
         assert!(
             named.contains(file)
                 || evidence.looks_like_a_crash(file)
@@ -41,7 +48,10 @@ pub(super) fn audit_findings(report: &CheckReport, evidence: &Evidence, before: 
                 || after.get(&name(it)).is_some_and(|file| it.offset + it.length >= file.len() as u64)
         };
         let is_named = findings.any(|it| it.offset < end && (start < it.offset + it.length || is_open(it)));
-        assert!(is_named || evidence.is_in_foreign_file(record), "no damaged range covers {record:?}");
+        assert!(
+            is_named || is_found_elsewhere(record.segment) || evidence.is_in_foreign_file(record),
+            "no damaged range covers {record:?}"
+        );
     }
     if named.iter().all(|file| !file.starts_with("segment-")) {
         assert!(report.is_harmless(), "an intact journal is said to have lost something");

@@ -21,7 +21,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use cairn_disk::{Access, Disk};
-use cairn_journal::Survey;
+use cairn_journal::{Position, Survey};
 
 use self::base::{Base, Scratch};
 use self::checkpoint::Checkpoint;
@@ -114,6 +114,11 @@ pub(super) fn assess(
         let cause = disk.open(&path, Access::Read).err();
         let cause = cause.unwrap_or_else(|| io::Error::other("it is damaged, or belongs to another store"));
         report.findings.push(unusable(&path, &cause));
+        // Only journal.meta could show that the next segment never began.
+        let end = survey.end()?;
+        if end.is_sealed {
+            survey.assume_synced(Position { segment: end.position.segment + 1, offset: 0 });
+        }
     }
     if checkpoint.take_if(|checkpoint| checkpoint.books.store_id != store_id).is_some() {
         let problem = "belongs to another store";
