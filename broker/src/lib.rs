@@ -39,6 +39,7 @@ mod engine;
 mod link;
 mod message;
 mod scratch;
+mod selector;
 #[cfg(test)]
 mod simulation;
 pub mod store;
@@ -54,3 +55,4 @@ pub use message::{
     Value,
 };
 pub use message::{PropertiesError, Property, java_text};
+pub use selector::{Selector, SelectorError};
