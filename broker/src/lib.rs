@@ -48,7 +48,7 @@ pub use config::{BrokerConfig, Policy, WhenFull};
 pub use engine::{Broker, Link};
 pub use link::{
     Ack, AckKind, Command, ConnectionSpec, ConsumerKey, ConsumerSpec, Delivered, Delivery, Event, Flow,
-    Refusal, RefusalKind, Reply, Request, Seen, TransactionId, Wait, Xid,
+    Refusal, RefusalKind, Reply, Request, Seen, TransactionId, Wait, XaStep, Xid,
 };
 pub use message::{
     Blob, BodyKind, Destination, DestinationKind, EndpointId, Message, MessageId, Millis, Properties, Text,

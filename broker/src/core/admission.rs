@@ -12,7 +12,7 @@ use super::pipeline::{Effect, Shortage};
 use super::state::{Hindrance, LinkId};
 use super::{Core, limits};
 use crate::config::{WhenFull, millis};
-use crate::link::{Command, Event, Flow, Refusal, RefusalKind, Reply, Request};
+use crate::link::{Command, Event, Flow, Refusal, RefusalKind, Reply, Request, TransactionId, XaStep};
 use crate::message::Millis;
 
 /// Why a request did not run. It has changed nothing that running it again would repeat.
@@ -117,7 +117,9 @@ impl Core {
             Command::Unsubscribe(name) => self.unsubscribe(name)?,
             Command::Begin(id) => self.begin(link, id)?,
             Command::Commit(id) => self.commit(link, id)?,
-            Command::Rollback(id) => self.rollback(link, id),
+            Command::Rollback(id) => self.rollback(link, id)?,
+            Command::Xa(step, xid) => return self.xa(link, *step, xid),
+            Command::Recover => return self.recover(link),
             Command::AddDestination(destination) => self.add_destination(destination)?,
             Command::RemoveDestination(destination) => self.remove_destination(destination)?,
         }
@@ -127,6 +129,9 @@ impl Core {
     /// Whether a request that has found no room is to be refused rather than held.
     fn gives_up(&self, link: LinkId, since: Millis, command: &Command) -> bool {
         let connection = &self.connections[link];
+        if self.commits_prepared(command) {
+            return connection.abandoned;
+        }
         let destination = match command {
             Command::Send { message, .. } => Some(&message.destination),
             Command::Commit(id) => connection.transactions.get(id).and_then(|it| it.destination.as_ref()),
@@ -145,7 +150,8 @@ impl Core {
         }
         match command {
             Command::Send { transaction: Some(id), .. } => self.doom(link, id, &reason),
-            Command::Commit(id) => self.rollback(link, id),
+            Command::Commit(id) => self.abort(link, id),
+            Command::Xa(XaStep::Prepare, xid) => self.abort(link, &TransactionId::Xa(xid.clone())),
             _ => {}
         }
         Refusal::new(RefusalKind::NoSpace, reason)
@@ -251,6 +257,7 @@ fn hindrances(command: &Command) -> SmallVec<[Hindrance; 3]> {
         Command::Begin(id) | Command::Commit(id) | Command::Rollback(id) => {
             smallvec![Hindrance::Transaction(id.clone())]
         }
+        Command::Xa(_, xid) => smallvec![Hindrance::Transaction(TransactionId::Xa(xid.clone()))],
         _ => SmallVec::new(),
     }
 }

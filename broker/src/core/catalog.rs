@@ -157,7 +157,8 @@ impl Core {
             if lane.has_messages() {
                 // Taken, and not yet consumed. Whatever ends their wait will find the subscription gone.
                 let transactions = self.connections.values().flat_map(|it| it.transactions.values());
-                let acked = transactions.flat_map(|it| it.acked_in(id, index));
+                let acked =
+                    transactions.chain(self.branches.transactions()).flat_map(|it| it.acked_in(id, index));
                 acked
                     .chain(subscription.condemned.of(index))
                     .for_each(|it| lane.release(it, &mut self.usage));

@@ -109,8 +109,8 @@ impl Core {
     }
 
     pub(super) fn disconnect(&mut self, link: LinkId, seen: Seen) {
+        self.leave_branches(link);
         let connection = &mut self.connections[link];
-
         let Some(spec) = connection.spec.take() else { return };
         let transactions = mem::take(&mut connection.transactions);
         let consumers: Vec<_> = connection.consumers.keys().copied().collect();

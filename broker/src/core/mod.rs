@@ -47,7 +47,7 @@ use pipeline::{Effect, Pipeline};
 use policies::Policies;
 use resend::Resends;
 use state::{Connection, Consumer, ConsumerId, InFlight, Stream, Subscription, Table, Usage};
-use transaction::Forwarding;
+use transaction::{Branches, Forwarding};
 
 /// The last id of each kind that was given.
 #[derive(Default)]
@@ -81,6 +81,7 @@ pub(crate) struct Core {
     clients: Clients,
     names: Names,
     resends: Resends,
+    branches: Branches,
 
     pipeline: Pipeline,
     errands: VecDeque<Task>,

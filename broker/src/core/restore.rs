@@ -4,7 +4,6 @@ use bytes::Bytes;
 
 use super::policies::Policies;
 use super::state::{Stream, Subscription};
-use super::transaction::parked;
 use super::{Core, Ids, resend};
 use crate::config::BrokerConfig;
 use crate::message::Millis;
@@ -61,12 +60,7 @@ impl Core {
                 tracing::warn!("a producer's stored window is damaged, so its resends may not be recognised");
             }
         })?;
-        for_each_record(store, parked::KEY_PREFIX, |key, _| {
-            let holder = key[1..].try_into().map(u64::from_be_bytes);
-            for change in holder.into_iter().flat_map(parked::release) {
-                core.pipeline.commit_lazily(change, now);
-            }
-        })?;
+        core.restore_transactions(store)?;
         Ok(core)
     }
 
@@ -89,7 +83,7 @@ impl Core {
 }
 
 /// Visits the keyed records whose key begins with `prefix`.
-fn for_each_record(
+pub(super) fn for_each_record(
     store: &dyn Store,
     prefix: u8,
     mut visit: impl FnMut(&Bytes, &Bytes),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::ConsumerKey;
+use super::{ConsumerKey, Xid};
 use crate::message::{Destination, Message};
 
 /// Something for a connection to pass on or act on, in order.
@@ -40,6 +40,12 @@ pub enum Flow {
 pub enum Reply {
     /// It was done.
     Ok,
+    /// The branch is prepared, and waits to be committed or rolled back.
+    Prepared,
+    /// The branch had nothing to prepare, and has ended.
+    ReadOnly,
+    /// The branches that are prepared.
+    InDoubt(Vec<Arc<Xid>>),
 }
 
 /// A message on its way to a consumer.

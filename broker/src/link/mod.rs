@@ -6,5 +6,5 @@ mod request;
 pub use event::{Delivery, Event, Flow, Refusal, RefusalKind, Reply};
 pub use request::{
     Ack, AckKind, Command, ConnectionSpec, ConsumerKey, ConsumerSpec, Delivered, Request, Seen,
-    TransactionId, Wait, Xid,
+    TransactionId, Wait, XaStep, Xid,
 };

@@ -63,6 +63,11 @@ pub enum Command {
     Commit(TransactionId),
     /// Discards a transaction's sends. What it acknowledged stays with its consumer, which redelivers it.
     Rollback(TransactionId),
+    /// Takes an XA branch through two phases. [`Command::Begin`] opens or joins it, [`Command::Commit`]
+    /// commits it in one phase, and [`Command::Rollback`] rolls it back whether or not it is prepared.
+    Xa(XaStep, Arc<Xid>),
+    /// Lists the prepared XA branches.
+    Recover,
     /// Creates a destination. A temporary one belongs to this connection.
     AddDestination(Destination),
     /// Removes a destination that has no consumer, with its messages.
@@ -247,7 +252,7 @@ impl fmt::Display for TransactionId {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Local(number) => write!(out, "transaction {number}"),
-            Self::Xa(xid) => write!(out, "XA transaction {}:{:x}:{:x}", xid.format, xid.global, xid.branch),
+            Self::Xa(xid) => write!(out, "XA transaction {xid}"),
         }
     }
 }
@@ -261,4 +266,24 @@ pub struct Xid {
     pub global: Bytes,
     /// This part of it.
     pub branch: Bytes,
+}
+
+impl fmt::Display for Xid {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}:{:x}:{:x}", self.format, self.global, self.branch)
+    }
+}
+
+/// What only an XA branch can be asked to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum XaStep {
+    /// Says that this connection has finished its work on the branch.
+    End,
+    /// Makes the branch durable, so that it can commit whatever happens.
+    Prepare,
+    /// Commits a prepared branch. It waits for room as long as that takes.
+    Commit,
+    /// Rolls the branch back, as ActiveMQ does. The broker never settles one on its own.
+    Forget,
 }

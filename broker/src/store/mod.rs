@@ -1,5 +1,6 @@
 //! Where the broker keeps what must survive it.
 
+pub(crate) mod branch;
 mod catalog;
 mod change;
 pub(crate) mod codec;

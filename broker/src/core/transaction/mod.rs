@@ -3,19 +3,26 @@
 //! Invariant: a transaction that lost any step cannot commit. Clients do not wait for the steps, so the
 //! commit is their first chance to hear of it.
 
-pub(super) mod parked;
+mod parked;
+mod prepared;
+mod xa;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 pub(super) use parked::Forwarding;
 use parked::Parked;
+use prepared::Lock;
+pub(super) use xa::Branches;
+use xa::Step;
 
 use super::admission::Stop;
 use super::pipeline::{Shortage, append};
 use super::state::{ConsumerId, InFlight, LaneIndex, LinkId};
 use super::{Core, limits};
-use crate::link::{Delivered, Refusal, RefusalKind, TransactionId};
+use crate::link::{Command, Delivered, Refusal, RefusalKind, TransactionId, XaStep};
 use crate::message::{Destination, Message};
 use crate::store::{Change, Commit, SubscriptionId};
 
@@ -32,6 +39,10 @@ pub(super) struct Transaction {
     acks: Vec<(ConsumerId, InFlight)>,
     /// Why it can only roll back.
     doom: Option<String>,
+    /// The keys of the records that it has once it is prepared.
+    records: Vec<Bytes>,
+    /// Stands for `acks` if it was prepared before the broker started.
+    locks: Vec<Lock>,
 }
 
 impl Transaction {
@@ -52,29 +63,56 @@ impl Transaction {
 
 impl Core {
     pub(super) fn begin(&mut self, link: LinkId, id: &TransactionId) -> Result<(), Refusal> {
-        let transactions = &mut self.connections[link].transactions;
-        if !transactions.contains_key(id) {
-            if matches!(id, TransactionId::Xa(_)) {
-                return Err(Refusal::new(RefusalKind::Unsupported, "XA transactions are not supported"));
-            }
-            limits::check(transactions.len(), limits::TRANSACTIONS_PER_CONNECTION, "open transactions")?;
-            transactions.insert(id.clone(), Transaction::default());
+        if self.branches.is_prepared(id) {
+            return self.excuse_replay(link, id);
         }
+        let transactions = &mut self.connections[self.branches.host(link, id)].transactions;
+        if !transactions.contains_key(id) {
+            limits::check(transactions.len(), limits::TRANSACTIONS_PER_CONNECTION, "open transactions")?;
+        }
+        if let TransactionId::Xa(xid) = id {
+            self.branches.start(link, xid)?;
+        }
+        transactions.entry(id.clone()).or_default();
         Ok(())
+    }
+
+    /// A prepared branch takes no more work, but a failover client repeats its steps after a reconnect.
+    fn excuse_replay(&self, link: LinkId, id: &TransactionId) -> Result<(), Refusal> {
+        if self.connections[link].spec.as_ref().is_some_and(|spec| spec.resends) {
+            return Ok(());
+        }
+        Err(Refusal::new(RefusalKind::IllegalState, format!("{id} is prepared already")))
     }
 
     /// A step of a transaction that is not open may follow others that were lost.
     pub(super) fn open_late(&mut self, link: LinkId, id: &TransactionId) -> Result<(), Refusal> {
-        if !self.connections[link].transactions.contains_key(id) {
+        if !self.connections[self.branches.host(link, id)].transactions.contains_key(id) {
             self.begin(link, id)?;
             self.doom(link, id, "this connection never began it");
         }
+        self.branches.join(link, id);
         Ok(())
     }
 
     fn transaction(&mut self, link: LinkId, id: &TransactionId) -> Result<&mut Transaction, Refusal> {
         let unknown = || Refusal::new(RefusalKind::UnknownTransaction, format!("{id} is not open"));
-        self.connections[link].transactions.get_mut(id).ok_or_else(unknown)
+        self.connections[self.branches.host(link, id)].transactions.get_mut(id).ok_or_else(unknown)
+    }
+
+    fn remove_transaction(&mut self, link: LinkId, id: &TransactionId) -> Option<Transaction> {
+        let host = self.branches.host(link, id);
+        self.branches.close(id);
+        self.connections[host].transactions.remove(id)
+    }
+
+    /// Whether the command settles a branch that is prepared.
+    pub(super) fn commits_prepared(&self, command: &Command) -> bool {
+        match command {
+            Command::Commit(id) => self.branches.is_prepared(id),
+            Command::Xa(XaStep::Commit, _) => true,
+            _ => false,
+        }
     }
 
     pub(super) fn send_in_transaction(
@@ -83,8 +121,15 @@ impl Core {
         id: &TransactionId,
         message: &Arc<Message>,
     ) -> Result<(), Stop> {
+        if let TransactionId::Xa(xid) = id
+            && self.branches.is_prepared(id)
+        {
+            let is_repeat = self.is_resent(link, message);
+            return if is_repeat { Ok(()) } else { Err(xa::out_of_turn(xid, "is prepared already").into()) };
+        }
         let mut transaction = std::mem::take(self.transaction(link, id)?);
-        let outcome = self.add_send(link, &mut transaction, message);
+        self.branches.join(link, id);
+        let outcome = self.add_send(link, self.branches.host(link, id), &mut transaction, message);
         if let Err(Stop::Refused(refusal)) = &outcome {
             transaction.doom.get_or_insert_with(|| refusal.reason.clone());
         }
@@ -95,6 +140,7 @@ impl Core {
     fn add_send(
         &mut self,
         link: LinkId,
+        host: LinkId,
         transaction: &mut Transaction,
         message: &Arc<Message>,
     ) -> Result<(), Stop> {
@@ -104,8 +150,10 @@ impl Core {
         transaction.destination.get_or_insert_with(|| message.destination.clone());
         if transaction.bytes + bytes > limits::TRANSACTION_BYTES.min(limit / 8)
             || self.usage.memory + bytes > limit
+            // Those in memory are routed as the host's.
+            || link != host
         {
-            self.park(link, transaction)?;
+            self.park(host, transaction)?;
             return self.park_one(link, &mut transaction.parked, message);
         }
         transaction.sends.push_back(message.clone());
@@ -128,7 +176,9 @@ impl Core {
         consumer: ConsumerId,
         deliveries: impl Iterator<Item = InFlight>,
     ) {
-        let Ok(transaction) = self.transaction(link, id) else { return };
+        let Ok(transaction) = self.transaction(link, id) else {
+            return self.consumers[consumer].restore(deliveries);
+        };
         let verdict = transaction.check_size();
         transaction.acks.extend(deliveries.map(|delivery| (consumer, delivery)));
         if let Err(refusal) = verdict {
@@ -149,16 +199,33 @@ impl Core {
     }
 
     pub(super) fn commit(&mut self, link: LinkId, id: &TransactionId) -> Result<(), Stop> {
+        match id {
+            TransactionId::Local(_) => self.conclude(link, id, Self::try_commit),
+            TransactionId::Xa(xid) => self.step_branch(link, Step::CommitInOnePhase, xid).map(drop),
+        }
+    }
+
+    /// Ends an open transaction by `attempt`, which is given its host. If that is refused it rolls back.
+    fn conclude(
+        &mut self,
+        link: LinkId,
+        id: &TransactionId,
+        attempt: impl FnOnce(&mut Self, LinkId, &mut Transaction) -> Result<(), Stop>,
+    ) -> Result<(), Stop> {
         let mut transaction = std::mem::take(self.transaction(link, id)?);
-        match self.try_commit(link, &mut transaction) {
+        let outcome = match &transaction.doom {
+            Some(reason) => Err(Refusal::new(RefusalKind::RolledBack, reason).into()),
+            None => attempt(self, self.branches.host(link, id), &mut transaction),
+        };
+        match outcome {
             Ok(()) => {
-                self.connections[link].transactions.remove(id);
+                self.remove_transaction(link, id);
                 self.usage.memory -= transaction.bytes;
                 self.room_changed = true;
                 Ok(())
             }
             Err(Stop::Refused(refusal)) => {
-                self.connections[link].transactions.remove(id);
+                self.remove_transaction(link, id);
                 self.undo(transaction);
                 Err(Refusal::new(RefusalKind::RolledBack, format!("{id} was rolled back: {refusal}")).into())
             }
@@ -170,16 +237,13 @@ impl Core {
     }
 
     fn try_commit(&mut self, link: LinkId, transaction: &mut Transaction) -> Result<(), Stop> {
-        if let Some(reason) = &transaction.doom {
-            return Err(Refusal::new(RefusalKind::RolledBack, reason).into());
-        }
-        if !transaction.parked.ids.is_empty() {
+        if !transaction.parked.ids.is_empty() || transaction.parked.staging.is_some() {
             if self.connections[link].is_forwarding {
                 return Err(Shortage::Behind.into());
             }
             self.park(link, transaction)?;
         }
-        let Transaction { parked, sends, acks, .. } = &*transaction;
+        let Transaction { parked, sends, acks, records, locks, .. } = &*transaction;
         let sender = self.sender(link);
         let mut routed = Vec::with_capacity(sends.len());
         for message in sends {
@@ -192,17 +256,20 @@ impl Core {
         let cost = self.admit_parked(parked)? + routed.iter().map(|routed| routed.cost()).sum::<u64>();
         // Acknowledgements alone need no room: they are how a full store is emptied.
         if cost > 0 {
-            self.pipeline.admit(cost + acks.len() as u64 * Change::SMALL_COST)?;
+            self.pipeline
+                .admit(cost + (acks.len() + locks.len() + records.len()) as u64 * Change::SMALL_COST)?;
         }
 
         let mut commit = Commit::with_capacity(routed.len() + 1);
         let reveal = self.place_parked(parked, &mut commit);
         let publications: Vec<_> = routed.into_iter().map(|routed| self.place(routed, &mut commit)).collect();
-        for (_, delivery) in acks {
-            if let Some(change) = self.consume(delivery.place, delivery.bytes) {
+        let acked = acks.iter().map(|(_, delivery)| (delivery.place, delivery.bytes));
+        for (place, bytes) in acked.chain(locks.iter().map(|lock| (lock.place, lock.bytes))) {
+            if let Some(change) = self.consume(place, bytes) {
                 append(&mut commit, change);
             }
         }
+        commit.extend(records.iter().map(|key| Change::Delete { key: key.clone() }));
         self.remember_sent(
             link,
             parked.ids.iter().chain(sends.iter().map(|message| &message.id)),
@@ -215,9 +282,18 @@ impl Core {
         Ok(())
     }
 
-    /// Rolling back what is not open is no error: a failed commit has done it already.
-    pub(super) fn rollback(&mut self, link: LinkId, id: &TransactionId) {
-        if let Some(transaction) = self.connections[link].transactions.remove(id) {
+    /// Rolling back a local transaction that is not open is no error: a failed commit has done it already.
+    pub(super) fn rollback(&mut self, link: LinkId, id: &TransactionId) -> Result<(), Stop> {
+        match id {
+            TransactionId::Local(_) => self.abort(link, id),
+            TransactionId::Xa(xid) => drop(self.step_branch(link, Step::Rollback, xid)?),
+        }
+        Ok(())
+    }
+
+    /// Rolls back a transaction if it is open. One that is prepared is not.
+    pub(super) fn abort(&mut self, link: LinkId, id: &TransactionId) {
+        if let Some(transaction) = self.remove_transaction(link, id) {
             self.undo(transaction);
         }
     }

@@ -24,7 +24,7 @@ use crate::store::{Change, Commit, Entry, Slots, StreamId, SubscriptionId};
 /// release them. The holder follows.
 pub(in crate::core) const KEY_PREFIX: u8 = b't';
 
-fn key(holder: u64) -> Bytes {
+pub(super) fn key(holder: u64) -> Bytes {
     [KEY_PREFIX].into_iter().chain(holder.to_be_bytes()).collect()
 }
 
@@ -37,18 +37,18 @@ pub(in crate::core) fn release(holder: u64) -> [Change; 2] {
 pub(in crate::core) struct Parked {
     /// The last stream that existed when parking began.
     horizon: Option<u64>,
-    holder: Option<u64>,
-    held: Vec<Held>,
-    staging: Option<SubscriptionId>,
+    pub(super) holder: Option<u64>,
+    pub(super) held: Vec<Held>,
+    pub(super) staging: Option<SubscriptionId>,
     /// Of all that was parked, for recognising resends.
     pub(super) ids: Vec<MessageId>,
 }
 
-struct Held {
-    id: u64,
-    bytes: u64,
-    streams: Arc<[StreamId]>,
-    is_for_queue: bool,
+pub(super) struct Held {
+    pub(super) id: u64,
+    pub(super) bytes: u64,
+    pub(super) streams: Arc<[StreamId]>,
+    pub(super) is_for_queue: bool,
 }
 
 /// The unstored part of a committed transaction, on its way to its streams.

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use cairn_broker::store::DurableName;
 use cairn_broker::{
     Ack, AckKind, Command as Ask, ConnectionSpec, ConsumerSpec, Delivered, EndpointId, Refusal, RefusalKind,
-    Request, Seen, Text, TransactionId, Wait,
+    Request, Seen, Text, TransactionId, Wait, XaStep,
 };
 
 use super::endpoints::Endpoints;
@@ -273,18 +273,20 @@ impl OpenWireSession {
 
 fn transact(transaction: Option<Transaction>, step: TransactionStep) -> Result<Ask, Refusal> {
     let id = transaction.map(transaction_id).ok_or_else(|| illegal("no transaction was named"));
-    match step {
-        TransactionStep::Begin => id.map(Ask::Begin),
-        TransactionStep::CommitOnePhase => id.map(Ask::Commit),
-        TransactionStep::Rollback => id.map(Ask::Rollback),
-        TransactionStep::End => Ok(Ask::Flush),
-        TransactionStep::Prepare
-        | TransactionStep::CommitTwoPhase
-        | TransactionStep::Recover
-        | TransactionStep::Forget => Err(Refusal::new(
-            RefusalKind::Unsupported,
-            "two-phase commit (XA prepare, recover and forget) is not supported; commit in one phase",
-        )),
+    let step = match step {
+        TransactionStep::Begin => return id.map(Ask::Begin),
+        TransactionStep::CommitOnePhase => return id.map(Ask::Commit),
+        TransactionStep::Rollback => return id.map(Ask::Rollback),
+        TransactionStep::Recover => return Ok(Ask::Recover),
+        TransactionStep::End => XaStep::End,
+        TransactionStep::Prepare => XaStep::Prepare,
+        TransactionStep::CommitTwoPhase => XaStep::Commit,
+        TransactionStep::Forget => XaStep::Forget,
+    };
+    match id? {
+        TransactionId::Xa(xid) => Ok(Ask::Xa(step, xid)),
+        TransactionId::Local(_) if step == XaStep::End => Ok(Ask::Flush),
+        TransactionId::Local(_) => Err(illegal("only an XA transaction has two phases")),
     }
 }
 

@@ -1,12 +1,12 @@
 //! Turns what the broker says into frames for the client.
 
 use cairn_broker::{
-    Ack, AckKind, Command as Ask, Delivered, Delivery, Event, Millis, Refusal, RefusalKind, Request,
+    Ack, AckKind, Command as Ask, Delivered, Delivery, Event, Millis, Refusal, RefusalKind, Reply, Request,
 };
 
 use super::{OpenWireSession, Pending, Purpose, Stage, exception};
 use crate::net::{Effects, End, Output};
-use crate::openwire::codec::{Command, Envelope, Exception, Frame, Outcome};
+use crate::openwire::codec::{Command, Envelope, Exception, Frame, Name, Outcome, Transaction};
 
 impl OpenWireSession {
     pub(super) fn pass_on(&mut self, event: Event, now: Millis, effects: &mut Effects) -> Result<(), End> {
@@ -15,7 +15,7 @@ impl OpenWireSession {
             Event::Deliver(delivery) => self.deliver(delivery, now, effects),
             Event::Done(token, result) => {
                 if let Some(pending) = self.pending.remove(&token) {
-                    self.finish(pending, result.map(drop), output)?;
+                    self.finish(pending, result, output)?;
                 }
             }
             Event::Failed(refusal) => {
@@ -65,7 +65,7 @@ impl OpenWireSession {
     fn finish(
         &mut self,
         pending: Pending,
-        result: Result<(), Refusal>,
+        result: Result<Reply, Refusal>,
         output: &mut Output,
     ) -> Result<(), End> {
         // With no answer a failover client asks the next broker. With a refusal its application would fail.
@@ -78,7 +78,7 @@ impl OpenWireSession {
         let to_exception =
             if matches!(pending.purpose, Purpose::Xa) { exception::xa } else { exception::jms };
         match (pending.purpose, &result) {
-            (Purpose::Connect, Ok(())) => {
+            (Purpose::Connect, Ok(_)) => {
                 if let Stage::Connecting(client) = &self.stage {
                     self.stage = Stage::Connected(client.clone());
                 }
@@ -95,7 +95,14 @@ impl OpenWireSession {
             }
             _ => {}
         }
-        self.answer(pending.respond_to, result.map_err(|refusal| to_exception(&refusal)), output);
+        match (pending.respond_to, result) {
+            (Some(request), Ok(reply)) => {
+                self.send(Command::Response { request, outcome: outcome(reply) }, output)
+            }
+            (respond_to, result) => {
+                self.answer(respond_to, result.map(drop).map_err(|refusal| to_exception(&refusal)), output);
+            }
+        }
         Ok(())
     }
 
@@ -120,6 +127,19 @@ impl OpenWireSession {
                 Ack::only(key, AckKind::Poison(Some(error.to_string().into())), Delivered { tag, id: None });
             effects.requests.push(Request { token: None, command: Ask::Ack(ack) });
         }
+    }
+}
+
+fn outcome(reply: Reply) -> Outcome {
+    const XA_OK: i32 = 0;
+    const XA_RDONLY: i32 = 3;
+    match reply {
+        Reply::Prepared => Outcome::Integer(XA_OK),
+        Reply::ReadOnly => Outcome::Integer(XA_RDONLY),
+        Reply::InDoubt(xids) => {
+            Outcome::Array(xids.into_iter().map(|xid| Name::Transaction(Transaction::Xa(xid))).collect())
+        }
+        _ => Outcome::Done,
     }
 }
 

@@ -167,10 +167,14 @@ fn xa_failures_end_in_their_code() {
     rig.done(&request, Some(RefusalKind::UnknownTransaction)).unwrap();
     assert_eq!(failure(rig.outcome()), "javax.transaction.xa.XAException: why xaErrorCode:-4");
 
-    for step in [TransactionStep::Prepare, TransactionStep::CommitTwoPhase, TransactionStep::Recover] {
-        assert!(rig.input(xa_step(step), true).is_empty());
-        let error = failure(rig.outcome());
-        assert!(error.contains("not supported") && error.ends_with("xaErrorCode:-3"), "{error}");
+    for (step, kind, code) in [
+        (TransactionStep::Prepare, RefusalKind::RolledBack, 100),
+        (TransactionStep::CommitTwoPhase, RefusalKind::IllegalState, -6),
+        (TransactionStep::Forget, RefusalKind::UnknownTransaction, -4),
+    ] {
+        let request = rig.ask(xa_step(step), true);
+        rig.done(&request, Some(kind)).unwrap();
+        assert!(failure(rig.outcome()).ends_with(&format!("xaErrorCode:{code}")));
     }
 }
 
