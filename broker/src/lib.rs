@@ -45,6 +45,7 @@ mod simulation;
 pub mod store;
 
 pub use config::{BrokerConfig, Policy, WhenFull};
+pub use config::{Composite, DispatchPolicy, VirtualDestination, VirtualTopic};
 pub use engine::{Broker, Link};
 pub use link::{
     Ack, AckKind, Command, ConnectionSpec, ConsumerKey, ConsumerSpec, Delivered, Delivery, Event, Flow,

@@ -1,11 +1,14 @@
 //! The broker's settings. Their names and defaults are ActiveMQ's.
 
 mod policy;
+mod routing;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 pub use policy::{Policy, WhenFull};
+
+pub use routing::{Composite, DispatchPolicy, VirtualDestination, VirtualTopic};
 
 use crate::message::Destination;
 
@@ -25,6 +28,16 @@ pub struct BrokerConfig {
     pub when_full: WhenFull,
     /// `policyEntry`: destinations or patterns with their policies. Only the most specific one applies.
     pub policies: Vec<(Destination, Policy)>,
+    /// `destinations`: those that are made at start-up.
+    pub destinations: Vec<Destination>,
+    /// `virtualDestinations`.
+    pub virtual_destinations: Vec<VirtualDestination>,
+    /// `useVirtualTopics`: whether `VirtualTopic.>` is virtual when `virtual_destinations` is empty.
+    pub use_virtual_topics: bool,
+    /// `allowTempAutoCreationOnSend`: whether a send makes a temporary destination that does not exist.
+    pub allow_temp_auto_creation: bool,
+    /// `schedulePeriodForDestinationPurge`: how often inactive destinations are looked for.
+    pub purge_period: Option<Duration>,
     /// `offlineDurableSubscriberTimeout`: a durable subscription that has had no consumer for this long ends.
     pub offline_subscriber_timeout: Option<Duration>,
     /// `offlineDurableSubscriberTaskSchedule`: how often that is checked.
@@ -44,6 +57,11 @@ impl Default for BrokerConfig {
             temp_directory: None,
             when_full: WhenFull::Wait,
             policies: Vec::new(),
+            destinations: Vec::new(),
+            virtual_destinations: Vec::new(),
+            use_virtual_topics: true,
+            allow_temp_auto_creation: false,
+            purge_period: None,
             offline_subscriber_timeout: None,
             offline_subscriber_schedule: Duration::from_secs(300),
             max_failover_producers: 64,

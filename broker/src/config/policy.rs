@@ -14,6 +14,10 @@ pub struct Policy {
     pub producer_flow_control: bool,
     /// Replaces the broker's own setting.
     pub when_full: Option<WhenFull>,
+    /// How messages are handed to consumers.
+    pub dispatch: super::DispatchPolicy,
+    /// `gcInactiveDestinations` with `inactiveTimeoutBeforeGC`: it is removed when empty and unused this long.
+    pub collect_after: Option<Duration>,
 }
 
 impl Default for Policy {
@@ -23,6 +27,8 @@ impl Default for Policy {
             backlog_counts_as_memory: false,
             producer_flow_control: true,
             when_full: None,
+            dispatch: super::DispatchPolicy::default(),
+            collect_after: None,
         }
     }
 }

@@ -8,11 +8,13 @@ use crate::store::Change;
 
 impl Core {
     pub(super) fn ack(&mut self, link: LinkId, ack: &Ack) -> Result<(), Refusal> {
-        let transaction = ack.transaction.as_ref().filter(|_| ack.kind == AckKind::Consumed);
+        let id = self.connections[link].consumers.get(&ack.consumer).copied();
+        // A browser's acknowledgements only make room for more.
+        let is_browser = id.is_some_and(|id| self.consumers[id].spec.browser);
+        let transaction = ack.transaction.as_ref().filter(|_| ack.kind == AckKind::Consumed && !is_browser);
         if let Some(transaction) = transaction {
             self.open_late(link, transaction)?;
         }
-        let id = self.connections[link].consumers.get(&ack.consumer).copied();
         let found = id.and_then(|id| self.consumers[id].find(ack));
         if let Some(transaction) = transaction
             && !matches!(found, Some((_, true)))
@@ -30,7 +32,7 @@ impl Core {
         if let Some(transaction) = transaction {
             self.ack_in_transaction(link, transaction, id, deliveries.drain(..));
         }
-        for delivery in deliveries.drain(..) {
+        for delivery in deliveries.drain(..).filter(|_| !is_browser) {
             match &ack.kind {
                 AckKind::Poison(cause) => self.condemn_delivered(id, delivery, Cause::Poison(cause.clone())),
                 AckKind::Expired => self.condemn_delivered(id, delivery, Cause::Expired),
@@ -49,6 +51,7 @@ impl Core {
         let stream = subscription.stream;
         let lane = &mut self.streams[stream].lanes[place.lane];
         if lane.stored {
+            lane.consumed += 1;
             let ack = Change::Ack { subscription: id, lane: lane.priority, first: number, last: number };
             self.uncount_stored(stream, bytes);
             return Some(ack);
@@ -71,10 +74,12 @@ impl Core {
         subscription.give_back(lane, number);
         let more = delivery.rollbacks.max(u32::from(was_seen || delivery.received));
         let count = delivery.redeliveries.saturating_add(more);
-        if count > 0 {
+        // The store may already count this delivery.
+        let was_recorded = self.streams[subscription.stream].policy.dispatch.persist_redelivered;
+        if count > 0 || was_recorded {
             subscription.redeliveries.insert((lane, number), count);
         }
-        if more > delivery.rollbacks {
+        if more > delivery.rollbacks || was_recorded {
             self.record_redeliveries(delivery.place, count);
         }
         self.mark_dirty(id);

@@ -120,8 +120,8 @@ impl Core {
             Command::Rollback(id) => self.rollback(link, id)?,
             Command::Xa(step, xid) => return self.xa(link, *step, xid),
             Command::Recover => return self.recover(link),
-            Command::AddDestination(destination) => self.add_destination(destination)?,
-            Command::RemoveDestination(destination) => self.remove_destination(destination)?,
+            Command::AddDestination(destination) => self.add_destination(link, destination)?,
+            Command::RemoveDestination(destination) => self.remove_destination(link, destination)?,
         }
         Ok(Reply::Ok)
     }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::state::{Stream, Subscription};
+use super::name_tree::NameTree;
+use super::state::{ConsumerId, Stream, Subscription};
 use super::{Core, limits, next};
 use crate::link::{Refusal, RefusalKind};
 use crate::message::Destination;
@@ -16,6 +17,12 @@ pub(super) struct Names {
     routes: HashMap<Destination, Vec<StreamId>>,
     /// The streams that durable subscriptions share.
     shared: HashMap<StreamKey, StreamId>,
+    /// The streams of subscriptions to patterns of topics.
+    pub(super) patterns: NameTree<StreamId>,
+    /// The queues that are not temporary.
+    pub(super) queues: NameTree<StreamId>,
+    /// The consumers of patterns of queues.
+    pub(super) watchers: NameTree<ConsumerId>,
     pub(super) durables: HashMap<DurableName, SubscriptionId>,
 }
 
@@ -26,46 +33,6 @@ impl Names {
 }
 
 impl Core {
-    /// Refuses a name that cannot be a single queue's or topic's.
-    pub(super) fn check_plain(&self, destination: &Destination) -> Result<(), Refusal> {
-        let name = destination.name();
-        limits::check_name(name, "a destination's name", RefusalKind::InvalidDestination)?;
-        let is_plain = !name.contains(',') && name.split('.').all(|part| part != "*" && part != ">");
-        if is_plain && !destination.is_temporary() {
-            return Ok(());
-        }
-        let reason =
-            format!("{destination}: wildcard, composite and temporary destinations are not supported");
-        Err(Refusal::new(RefusalKind::Unsupported, reason))
-    }
-
-    pub(super) fn add_destination(&mut self, destination: &Destination) -> Result<(), Refusal> {
-        self.check_plain(destination)?;
-        if destination.is_queue() {
-            self.queue(destination)?;
-        }
-        Ok(())
-    }
-
-    pub(super) fn remove_destination(&mut self, destination: &Destination) -> Result<(), Refusal> {
-        let streams = self.names.streams_of(destination).to_vec();
-        if streams.iter().any(|&stream| !self.streams[stream].active.is_empty()) {
-            let reason = format!("{destination} still has a consumer; close that first");
-            return Err(Refusal::new(RefusalKind::IllegalState, reason));
-        }
-        streams.into_iter().for_each(|stream| self.close_stream(stream));
-        Ok(())
-    }
-
-    /// The subscription that is this queue, which is made if there is none.
-    pub(super) fn queue(&mut self, destination: &Destination) -> Result<SubscriptionId, Refusal> {
-        let existing = self.names.streams_of(destination).first();
-        match existing.and_then(|&stream| self.streams[stream].subscriptions.first()) {
-            Some(&subscription) => Ok(subscription),
-            None => self.subscribe(StreamKey::new(destination.clone()), None, true),
-        }
-    }
-
     /// Starts a subscription after the newest message, on a shared stream if it is a durable one.
     pub(super) fn subscribe(
         &mut self,
@@ -113,7 +80,16 @@ impl Core {
     }
 
     pub(super) fn insert_stream(&mut self, id: StreamId, stream: Stream) {
-        self.names.routes.entry(stream.key.destination.clone()).or_default().push(id);
+        for member in stream.key.destination.members() {
+            if member.is_queue() && stream.stored {
+                self.names.queues.insert(&member, id);
+            }
+            if !member.is_queue() && member.is_pattern() {
+                self.names.patterns.insert(&member, id);
+            } else if self.names.streams_of(&member).last() != Some(&id) {
+                self.names.routes.entry(member).or_default().push(id);
+            }
+        }
         if stream.stored && !stream.key.destination.is_queue() {
             self.names.shared.insert(stream.key.clone(), id);
         }
@@ -177,15 +153,19 @@ impl Core {
         }
     }
 
-    fn close_stream(&mut self, id: StreamId) {
+    pub(super) fn close_stream(&mut self, id: StreamId) {
         let Some(mut stream) = self.streams.remove(&id) else { return };
         stream.lanes.iter_mut().for_each(|lane| lane.clear(&mut self.usage));
         self.usage.counted -= stream.counted;
         stream.subscriptions.iter().for_each(|&subscription| self.forget_subscription(subscription));
-        if let Some(routes) = self.names.routes.get_mut(&stream.key.destination) {
-            routes.retain(|&other| other != id);
-            if routes.is_empty() {
-                self.names.routes.remove(&stream.key.destination);
+        for member in stream.key.destination.members() {
+            if member.is_queue() { &mut self.names.queues } else { &mut self.names.patterns }
+                .remove(&member, id);
+            if let Some(routes) = self.names.routes.get_mut(&member) {
+                routes.retain(|&other| other != id);
+                if routes.is_empty() {
+                    self.names.routes.remove(&member);
+                }
             }
         }
         if stream.stored {

@@ -32,6 +32,7 @@ impl Timer {
 pub(super) struct Chores {
     held: Timer,
     abandoned: Timer,
+    inactive: Timer,
     complaint: Timer,
 }
 
@@ -45,16 +46,26 @@ impl Chores {
 impl Core {
     pub(super) fn next_chore(&self) -> Option<Millis> {
         let schedule = millis(self.config.offline_subscriber_schedule);
-        let held = (!self.waiting.is_empty() || !self.failed_reads.is_empty())
+        let held = (!self.waiting.is_empty() || !self.failed_reads.is_empty() || !self.deferred.is_empty())
             .then(|| self.chores.held.due(HELD_MILLIS));
         let abandoned = self.config.offline_subscriber_timeout.map(|_| self.chores.abandoned.due(schedule));
-        [held, abandoned].into_iter().flatten().min()
+        let inactive = self.purge_period().map(|period| self.chores.inactive.due(period));
+        [held, inactive, abandoned].into_iter().flatten().min()
+    }
+
+    fn purge_period(&self) -> Option<Millis> {
+        let for_orphans = self.config.allow_temp_auto_creation.then_some(super::limits::ORPHAN_LIFE);
+        self.config.purge_period.or(for_orphans).filter(|_| !self.stopping).map(millis)
     }
 
     pub(super) fn do_chores(&mut self) {
+        if self.purge_period().is_some_and(|period| self.chores.inactive.fires(period, self.now)) {
+            self.collect_inactive();
+        }
         if self.chores.held.fires(HELD_MILLIS, self.now) {
             self.room_changed = true;
             self.retry_reads();
+            self.retry_deferred();
         }
         if let Some(timeout) = self.config.offline_subscriber_timeout
             && self.chores.abandoned.fires(millis(self.config.offline_subscriber_schedule), self.now)

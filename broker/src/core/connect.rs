@@ -126,6 +126,9 @@ impl Core {
                 self.resends.finish(&producer);
             }
         }
+        for temporary in mem::take(&mut self.connections[link].temporaries) {
+            self.destroy(&temporary);
+        }
         self.clients.by_id.remove(&spec.id);
         if let Some(client_id) = &spec.client_id {
             self.clients.by_client_id.remove(client_id);

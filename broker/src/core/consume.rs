@@ -1,12 +1,17 @@
-//! Consumers: joining subscriptions, leaving them, and asking for messages.
+//! Consumers: joining subscriptions and leaving them.
 
 use std::sync::Arc;
 
 use super::state::{Consumer, ConsumerId, LinkId, Reader};
 use super::{Core, limits, next};
-use crate::link::{ConsumerKey, ConsumerSpec, Event, Refusal, RefusalKind, Seen, Wait};
-use crate::message::{Destination, Millis, Text};
-use crate::store::{Change, DurableName, StreamKey, SubscriptionId};
+use crate::config::millis;
+use crate::link::{ConsumerKey, ConsumerSpec, Event, Refusal, RefusalKind, Seen};
+use crate::message::{Destination, Text};
+use crate::selector::Selector;
+use crate::store::{Change, DurableName, StreamId, StreamKey, SubscriptionId};
+
+/// How long a queue waits for its consumers if its policy gives only their number.
+const START_MILLIS: u64 = 1_000;
 
 impl Core {
     pub(super) fn add_consumer(
@@ -24,43 +29,98 @@ impl Core {
             limits::CONSUMERS_PER_CONNECTION,
             "consumers on a connection",
         )?;
-        if spec.selector.as_ref().is_some_and(|it| !it.trim().is_empty()) || spec.browser || spec.exclusive {
-            let reason = "selectors, queue browsers and exclusive consumers are not supported";
-            return Err(Refusal::new(RefusalKind::Unsupported, reason));
-        }
+        let selector = spec.selector.as_deref().filter(|text| !text.trim().is_empty()).map(Selector::parse);
+        let invalid = |error| Refusal::new(RefusalKind::InvalidSelector, format!("{error}"));
+        let selector = selector.transpose().map_err(invalid)?.map(Arc::new);
         let id = ConsumerId(next(&mut self.ids.consumer));
         connection.consumers.insert(key, id);
-        self.consumers.insert(id, Consumer::new(link, key, Arc::new(spec.clone()), self.ids.tag + 1));
-        self.join(id).inspect_err(|_| self.remove_consumer(link, key, Seen::Nothing))
+        let mut consumer = Consumer::new(link, key, Arc::new(spec.clone()), self.ids.tag + 1);
+        consumer.selector = selector;
+        self.consumers.insert(id, consumer);
+        self.join(id).inspect_err(|_| self.remove_consumer(link, key, Seen::Nothing))?;
+        self.apply_prefetch_policy(id);
+        if spec.browser && self.consumers[id].subscriptions.is_empty() {
+            self.emit(link, Event::Exhausted(key));
+        }
+        Ok(())
     }
 
     fn join(&mut self, id: ConsumerId) -> Result<(), Refusal> {
-        let Consumer { spec, link, .. } = &self.consumers[id];
+        let Consumer { spec, link, selector, .. } = &self.consumers[id];
         let (spec, link) = (spec.clone(), *link);
         let client = self.connections[link].spec.clone().expect("only a connected client makes requests");
+        let selector = spec.selector.clone().filter(|_| selector.is_some());
         let key_of = |destination: &Destination| StreamKey {
             no_local: spec.no_local.then(|| client.identity().clone()),
+            selector: selector.clone(),
             ..StreamKey::new(destination.clone())
         };
-        if let Some(name) = spec.subscription_name.as_ref().filter(|_| !spec.destination.is_queue()) {
-            self.check_plain(&spec.destination)?;
+        let members = self.members(&spec.destination)?;
+        let name = spec.subscription_name.as_ref().filter(|_| !spec.destination.is_queue());
+        for member in &members {
+            let is_misfit = if member.is_queue() { name.is_some() } else { spec.browser };
+            if is_misfit || (name.is_some() && member.is_temporary()) {
+                let role = if spec.browser { "browsed" } else { "part of a durable subscription" };
+                return Err(Refusal::new(
+                    RefusalKind::InvalidDestination,
+                    format!("{member} cannot be {role}"),
+                ));
+            }
+            self.check_owner(link, member)?;
+            if !member.is_pattern() {
+                self.use_destination(member)?;
+            }
+        }
+        if let Some(name) = name {
             let subscription = self.durable(client.client_id.as_ref(), name, key_of(&spec.destination))?;
             self.attach(id, subscription);
             return Ok(());
         }
-        for (count, member) in spec.destination.members().enumerate() {
-            limits::check(count, limits::COMPOSITE_MEMBERS, "members of a composite destination")?;
-            self.check_plain(&member)?;
-            let subscription = if member.is_queue() {
-                self.queue(&member)?
+        for member in members {
+            if member.is_queue() {
+                self.join_queues(id, &member)?;
             } else {
                 let subscription = self.subscribe(key_of(&member), None, false)?;
                 self.subscriptions[subscription].fleeting = true;
-                subscription
-            };
-            self.attach(id, subscription);
+                self.attach(id, subscription);
+            }
         }
         Ok(())
+    }
+
+    /// Joins a queue, or all that fit a pattern, now and later.
+    fn join_queues(&mut self, id: ConsumerId, pattern: &Destination) -> Result<(), Refusal> {
+        let is_browser = self.consumers[id].spec.browser;
+        if !pattern.is_pattern() || self.virtuals.is_group_of_topics(pattern) {
+            let queue = self.queue(pattern)?;
+            self.attach(id, queue);
+            return Ok(());
+        }
+        for stream in self.names.queues.overlapping(pattern) {
+            let queue = self.streams[stream].subscriptions.first().copied();
+            queue.into_iter().for_each(|queue| self.attach(id, queue));
+        }
+        if !is_browser {
+            self.names.watchers.insert(pattern, id);
+        }
+        Ok(())
+    }
+
+    /// A client that asks for its own default has expressed no wish.
+    fn apply_prefetch_policy(&mut self, id: ConsumerId) {
+        let consumer = &mut self.consumers[id];
+        let policy = &self.policies.of(&consumer.spec.destination).dispatch;
+        let (default, configured) = match &*consumer.spec {
+            spec if spec.browser => (500, policy.browser_prefetch),
+            spec if spec.destination.is_queue() => (1_000, policy.queue_prefetch),
+            spec if spec.subscription_name.is_some() => (100, policy.durable_prefetch),
+            _ => (32_767, policy.topic_prefetch),
+        };
+        if let Some(prefetch) = configured.filter(|_| consumer.prefetch == default) {
+            consumer.prefetch = prefetch;
+            let (link, key) = (consumer.link, consumer.key);
+            self.emit(link, Event::Prefetch(key, prefetch));
+        }
     }
 
     /// The durable subscription of this name, which starts over if it collected something else.
@@ -92,12 +152,49 @@ impl Core {
         self.subscribe(key, Some(name), true)
     }
 
-    fn attach(&mut self, consumer: ConsumerId, id: SubscriptionId) {
-        let subscription = &mut self.subscriptions[id];
-        if subscription.readers.iter().any(|reader| reader.consumer == consumer) {
+    /// A browser comes before all consumers, and sees what the queue holds now, delivered or not.
+    fn reader(&self, id: ConsumerId, subscription: SubscriptionId) -> Reader {
+        let (Consumer { spec, selector, .. }, joined) =
+            (&self.consumers[id], &self.subscriptions[subscription]);
+        let stream = &self.streams[joined.stream];
+        let policy = &stream.policy.dispatch;
+        if !stream.key.destination.is_queue() {
+            return Reader::new(id, 0, None);
+        }
+        if !spec.browser {
+            let rank = if policy.use_consumer_priority { spec.priority.into() } else { 0 };
+            let mut reader = Reader::new(id, rank, selector.clone());
+            reader.exclusive = spec.exclusive || policy.all_consumers_exclusive;
+            return reader;
+        }
+        let mut reader = Reader::new(id, i16::MAX, selector.clone());
+        reader.ends = Some(stream.lanes.iter().map(|lane| lane.last).collect());
+        let holders = joined.readers.iter().filter(|other| !other.is_browser());
+        let delivered = holders.flat_map(|other| self.consumers[other.consumer].places());
+        reader.revisits =
+            delivered.filter(|it| it.subscription == subscription).map(|it| (it.lane, it.number)).collect();
+        reader
+    }
+
+    pub(super) fn attach(&mut self, consumer: ConsumerId, id: SubscriptionId) {
+        if self.subscriptions[id].readers.iter().any(|reader| reader.consumer == consumer) {
             return;
         }
-        subscription.readers.push_back(Reader::new(consumer));
+        let reader = self.reader(consumer, id);
+        let subscription = &mut self.subscriptions[id];
+        let stream = &self.streams[subscription.stream];
+        if stream.key.destination.is_queue() && !reader.is_browser() {
+            let (awaited, patience) =
+                (stream.policy.dispatch.consumers_before_start, stream.policy.dispatch.time_before_start);
+            let count = 1 + subscription.readers.iter().filter(|other| !other.is_browser()).count();
+            if awaited > 0 && count >= awaited as usize {
+                subscription.starts_at = 0;
+            } else if count == 1 && (awaited > 0 || !patience.is_zero()) {
+                let delay = if patience.is_zero() { START_MILLIS } else { millis(patience) };
+                subscription.starts_at = self.now.saturating_add(delay);
+            }
+        }
+        subscription.add_reader(reader);
         self.consumers[consumer].subscriptions.push_back(id);
         self.streams[subscription.stream].active.insert(id);
         if subscription.offline_since.take().is_some() {
@@ -113,6 +210,12 @@ impl Core {
         for subscription in std::mem::take(&mut consumer.subscriptions) {
             self.detach(id, subscription);
         }
+        for pattern in consumer.spec.destination.members().filter(|it| it.is_queue() && it.is_pattern()) {
+            self.names.watchers.remove(&pattern, id);
+        }
+        if consumer.spec.browser {
+            return;
+        }
         for delivery in consumer.into_unacked() {
             let was_seen = match seen {
                 Seen::Nothing => false,
@@ -123,11 +226,34 @@ impl Core {
         }
     }
 
+    /// Ends the consumers of a stream that is about to go.
+    pub(super) fn close_consumers_of(&mut self, stream: StreamId) {
+        let active = self.streams.get(&stream).into_iter().flat_map(|stream| &stream.active);
+        let readers = active.flat_map(|&id| &self.subscriptions[id].readers);
+        let consumers = readers.map(|reader| &self.consumers[reader.consumer]);
+        for (link, key) in consumers.map(|consumer| (consumer.link, consumer.key)).collect::<Vec<_>>() {
+            self.remove_consumer(link, key, Seen::All);
+            self.emit(link, Event::ConsumerClosed(key));
+        }
+    }
+
+    /// A browser has seen all of one of its queues.
+    pub(super) fn end_browsing(&mut self, id: ConsumerId, queue: SubscriptionId) {
+        self.detach(id, queue);
+        let consumer = &mut self.consumers[id];
+        consumer.subscriptions.retain(|&other| other != queue);
+        if consumer.subscriptions.is_empty() {
+            let (link, key) = (consumer.link, consumer.key);
+            self.cancel_pull(id);
+            self.emit(link, Event::Exhausted(key));
+        }
+    }
+
     fn detach(&mut self, consumer: ConsumerId, id: SubscriptionId) {
         let subscription = &mut self.subscriptions[id];
-        subscription.readers.retain(|reader| reader.consumer != consumer);
+        subscription.remove_reader(consumer);
         if !subscription.readers.is_empty() {
-            return;
+            return self.mark_dirty(id);
         }
         subscription.unload_distant(0, &mut self.usage.memory);
         self.streams[subscription.stream].active.remove(&id);
@@ -155,47 +281,6 @@ impl Core {
         subscriptions.rotate_left(count.min(1));
         for index in 0..count {
             self.mark_dirty(self.consumers[id].subscriptions[index]);
-        }
-    }
-
-    pub(super) fn pull(&mut self, link: LinkId, key: ConsumerKey, wait: Wait) {
-        let Some(&id) = self.connections[link].consumers.get(&key) else { return };
-        if self.consumers[id].prefetch > 0 {
-            return;
-        }
-        let until = match wait {
-            Wait::No => self.now,
-            Wait::For(millis) => self.now.saturating_add(millis),
-            Wait::Forever => Millis::MAX,
-        };
-        self.cancel_pull(id);
-        self.consumers[id].pull = Some(until);
-        self.pulls.insert((until, id));
-        self.wake_consumer(id);
-    }
-
-    pub(super) fn cancel_pull(&mut self, id: ConsumerId) {
-        if let Some(until) = self.consumers[id].pull.take() {
-            self.pulls.remove(&(until, id));
-        }
-    }
-
-    pub(super) fn next_pull_timeout(&self) -> Option<Millis> {
-        // One that is overdue waits for a read or for its socket, and either of those settles.
-        self.pulls.range((self.now + 1, ConsumerId(0))..).next().map(|&(until, _)| until)
-    }
-
-    /// Tells pulls whose time is up that there is nothing, unless something is on its way.
-    pub(super) fn end_pulls(&mut self) {
-        let overdue = self.pulls.iter().take_while(|(until, _)| *until <= self.now);
-        for id in overdue.map(|&(_, id)| id).collect::<Vec<_>>() {
-            let consumer = &self.consumers[id];
-            let (link, key) = (consumer.link, consumer.key);
-            let is_loading = |&id: &SubscriptionId| !self.subscriptions[id].loading.is_empty();
-            if !consumer.starved && !consumer.subscriptions.iter().any(is_loading) {
-                self.cancel_pull(id);
-                self.emit(link, Event::Exhausted(key));
-            }
         }
     }
 }

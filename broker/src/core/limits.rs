@@ -4,6 +4,13 @@ use crate::link::{Refusal, RefusalKind};
 
 /// A destination's name, a client ID or a subscription's name.
 pub(super) const NAME_BYTES: usize = 65_535;
+/// The dot-separated parts of a destination's name.
+pub(super) const NAME_PARTS: usize = 256;
+/// Topics that are listed, announced and given a history. Further ones only route.
+pub(super) const KNOWN_TOPICS: usize = 100_000;
+pub(super) const TEMPORARIES_PER_CONNECTION: usize = 100_000;
+/// How long a temporary destination that a send has made stays unused.
+pub(super) const ORPHAN_LIFE: std::time::Duration = std::time::Duration::from_secs(5);
 /// Queues, and distinct keys of topic subscriptions.
 pub(super) const STREAMS: usize = 1_000_000;
 /// Durable and other subscriptions together.

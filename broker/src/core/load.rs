@@ -84,8 +84,7 @@ impl Core {
         for entry in page.entries.into_iter().take_while(|entry| entry.number <= through) {
             subscription.skip(index, lane, unread..entry.number, &mut self.usage);
             unread = entry.number + 1;
-            let is_wanted = subscription.is_read()
-                && subscription.next_available(index, lane, entry.number) == entry.number;
+            let is_wanted = subscription.is_awaited(index, lane, entry.number);
             if is_wanted || subscription.condemned.contains(index, entry.number) {
                 subscription.load(index, entry, &mut self.usage.memory);
             }

@@ -6,19 +6,25 @@
 mod ack;
 mod admission;
 mod catalog;
+mod choose;
 mod chores;
 mod connect;
 mod consume;
 mod dead_letter;
+mod deliver;
+mod destinations;
 mod dispatch;
 mod errand;
+mod groups;
 mod limits;
 mod load;
 mod memory;
+mod name_tree;
 mod pipeline;
 mod policies;
 mod produce;
 mod publish;
+mod pull;
 mod resend;
 mod restore;
 mod route;
@@ -26,6 +32,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 mod transaction;
+mod virtuals;
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -80,6 +87,8 @@ pub(crate) struct Core {
     subscriptions: Table<SubscriptionId, Subscription>,
     clients: Clients,
     names: Names,
+    destinations: destinations::Destinations,
+    virtuals: virtuals::Virtuals,
     resends: Resends,
     branches: Branches,
 
@@ -92,6 +101,8 @@ pub(crate) struct Core {
 
     /// Subscriptions that may have something to deliver.
     dirty: VecDeque<SubscriptionId>,
+    /// Subscriptions that hold their messages back for a while.
+    deferred: BTreeSet<SubscriptionId>,
     /// Streams whose tails may be too long.
     grown: BTreeSet<StreamId>,
     /// Subscriptions that have condemned messages.
@@ -151,6 +162,7 @@ impl Core {
             match effect {
                 Effect::Publish(publication) => self.publish(publication),
                 Effect::Reveal(slots) => slots.into_iter().for_each(|slot| self.reveal(slot, || None)),
+                Effect::Emit(link, event) => self.emit(link, event),
                 Effect::Answer(link, token, outcome) => self.answer_now(link, token, outcome),
             }
         }

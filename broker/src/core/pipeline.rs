@@ -8,7 +8,7 @@ use std::mem;
 use super::limits;
 use super::publish::Publication;
 use super::state::LinkId;
-use crate::link::{Refusal, Reply};
+use crate::link::{Event, Refusal, Reply};
 use crate::message::Millis;
 use crate::store::{Change, Commit, Room, Slot};
 
@@ -35,6 +35,7 @@ pub(super) enum Effect {
     Publish(Publication),
     /// Shows lanes up to these places.
     Reveal(Vec<Slot>),
+    Emit(LinkId, Event),
     Answer(LinkId, u64, Result<Reply, Refusal>),
 }
 

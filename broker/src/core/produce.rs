@@ -15,6 +15,12 @@ impl Core {
         destination: Option<&Destination>,
     ) -> Result<(), Refusal> {
         destination.into_iter().try_for_each(|destination| self.check_sendable(destination))?;
+        for member in destination.into_iter().flat_map(Destination::members) {
+            // As in ActiveMQ. If that fails, a send says why.
+            if !member.is_temporary() && !self.virtuals.is_virtual(&member) {
+                let _ = self.use_destination(&member);
+            }
+        }
         let connection = &mut self.connections[link];
         limits::check(
             connection.producers.len(),

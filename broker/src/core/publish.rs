@@ -10,7 +10,7 @@ use super::route::Routed;
 use super::state::LinkId;
 use super::{Core, next};
 use crate::message::{Message, Text};
-use crate::store::{Change, Commit, Entry, Lane, Slot, Slots, StreamId};
+use crate::store::{Change, Commit, Entry, Slot, Slots, StreamId};
 
 /// A message that has its places, and is not visible yet.
 pub(super) struct Publication {
@@ -18,6 +18,7 @@ pub(super) struct Publication {
     message: Arc<Message>,
     slots: Slots,
     unstored: SmallVec<[StreamId; 2]>,
+    copies: Vec<Publication>,
 }
 
 impl Core {
@@ -65,26 +66,28 @@ impl Core {
                 self.admit_to_memory(id, bytes)?;
             }
         }
-        routed.unstored.iter().try_for_each(|&id| self.admit_to_memory(id, bytes))
+        routed.unstored.iter().try_for_each(|&id| self.admit_to_memory(id, bytes))?;
+        routed.copies.iter().try_for_each(|copy| self.admit_in_memory(link, copy, bytes))
     }
 
     /// Gives a message its id and numbers. `commit` must reach the pipeline before any other does.
     pub(super) fn place(&mut self, routed: Routed, commit: &mut Commit) -> Publication {
-        let Routed { message, stored, unstored } = routed;
+        let Routed { message, stored, unstored, copies } = routed;
         let (id, bytes) = (next(&mut self.ids.message), message.size() as u64);
-        let slots: Slots =
-            stored.iter().map(|&it| self.assign(it, Message::DEFAULT_PRIORITY, bytes)).collect();
+        let slots: Slots = stored.iter().map(|&it| self.assign(it, message.priority, bytes)).collect();
         if !slots.is_empty() {
             commit.reserve_exact(usize::from(commit.is_empty()));
             commit.push(Change::Add { id, message: message.clone(), slots: slots.clone() });
         }
-        Publication { id, message, slots, unstored }
+        let copies = copies.into_iter().map(|copy| self.place(copy, commit)).collect();
+        Publication { id, message, slots, unstored, copies }
     }
 
     /// The next place in a stream for a stored message of this size.
-    pub(super) fn assign(&mut self, id: StreamId, priority: Lane, bytes: u64) -> Slot {
+    pub(super) fn assign(&mut self, id: StreamId, priority: u8, bytes: u64) -> Slot {
         self.count_stored(id, bytes);
         let stream = &mut self.streams[id];
+        let priority = stream.priority_for(priority);
         let lane = stream.lane(priority, true);
         Slot { stream: id, lane: priority, number: next(&mut stream.lanes[lane].assigned) }
     }
@@ -109,13 +112,14 @@ impl Core {
         self.pipeline.after(batch, Effect::Publish(publication));
     }
 
-    pub(super) fn publish(&mut self, Publication { id, message, slots, unstored }: Publication) {
+    pub(super) fn publish(&mut self, Publication { id, message, slots, unstored, copies }: Publication) {
         for slot in slots {
             self.reveal(slot, || Some(Entry::new(slot.number, id, message.clone())));
         }
         for stream in unstored {
             self.append_unstored(stream, id, &message);
         }
+        copies.into_iter().for_each(|copy| self.publish(copy));
     }
 
     /// Shows consumers a lane up to a committed place, whose message saves them a read if it is at hand.
@@ -133,7 +137,7 @@ impl Core {
 
     pub(super) fn append_unstored(&mut self, stream_id: StreamId, id: u64, message: &Arc<Message>) {
         let Some(stream) = self.streams.get_mut(&stream_id) else { return };
-        let index = stream.lane(Message::DEFAULT_PRIORITY, false);
+        let index = stream.lane(stream.priority_for(message.priority), false);
         let lane = &mut stream.lanes[index];
         lane.last = next(&mut lane.assigned);
         lane.keep(Entry::new(lane.last, id, message.clone()), stream.subscriptions.len(), &mut self.usage);

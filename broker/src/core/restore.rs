@@ -6,7 +6,7 @@ use super::policies::Policies;
 use super::state::{Stream, Subscription};
 use super::{Core, Ids, resend};
 use crate::config::BrokerConfig;
-use crate::message::Millis;
+use crate::message::{Destination, Millis};
 use crate::store::{Change, Limit, Store, StoreError, SubscriptionId};
 
 const PAGE: Limit = Limit { count: 1_024, bytes: 1 << 20 };
@@ -22,8 +22,14 @@ impl Core {
             tag: now << 14,
             ..Ids::default()
         };
-        let mut core =
-            Self { policies: Policies::new(&config.policies), config, now, ids, ..Self::default() };
+        let mut core = Self {
+            virtuals: super::virtuals::Virtuals::new(&config),
+            policies: Policies::new(&config.policies),
+            config,
+            now,
+            ids,
+            ..Self::default()
+        };
         for (id, state) in catalog.streams {
             let policy = core.policies.of(&state.key.destination).clone();
             let mut stream = Stream::new(state.key, policy, true);
@@ -43,7 +49,9 @@ impl Core {
             };
             let mut subscription = Subscription::new(state.stream, state.name, Vec::new());
             for (priority, acked) in state.acked {
-                *subscription.taken(stream.lane(priority, true)) = acked;
+                let lane = stream.lane(priority, true);
+                stream.lanes[lane].consumed = acked.count();
+                *subscription.taken(lane) = acked;
             }
             if subscription.name.is_some() {
                 subscription.offline_since = state.offline_since.or(Some(now));
@@ -52,8 +60,17 @@ impl Core {
                         .commit_lazily(Change::Presence { subscription: id, offline_since: Some(now) }, now);
                 }
             }
+            let is_first = stream.subscriptions.is_empty();
+            let list = stream.key.destination.clone();
             core.insert_subscription(id, subscription);
+            for member in list.members().filter(|it| is_first && (it.is_queue() || !it.is_pattern())) {
+                core.register(&member);
+            }
             core.count_backlog(store, id)?;
+        }
+        for declared in core.config.destinations.clone().iter().flat_map(Destination::members) {
+            core.use_destination(&declared)
+                .map_err(|refusal| StoreError::new(format!("<destinations>: {refusal}")))?;
         }
         for_each_record(store, resend::KEY_PREFIX, |key, value| {
             if !core.resends.restore(key, value) {

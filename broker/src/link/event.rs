@@ -17,6 +17,8 @@ pub enum Event {
     Deliver(Delivery),
     /// A pull found nothing in time, or a browser has seen everything.
     Exhausted(ConsumerKey),
+    /// A destination's policy has given this consumer another prefetch than it asked for.
+    Prefetch(ConsumerKey, u32),
     /// The broker has ended this consumer.
     ConsumerClosed(ConsumerKey),
     /// The link takes requests again after [`Flow::Paused`].

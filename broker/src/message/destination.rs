@@ -75,9 +75,18 @@ impl Destination {
         matches!(self.kind, DestinationKind::Queue | DestinationKind::TempQueue)
     }
 
+    /// Whether it is a comma-separated list.
+    pub(crate) fn is_list(&self) -> bool {
+        self.name.contains(',')
+    }
+
+    pub(crate) fn is_pattern(&self) -> bool {
+        self.name.split('.').any(|part| part == "*" || part == ">")
+    }
+
     /// The members of a comma-separated list, or else itself.
     pub(crate) fn members(&self) -> impl Iterator<Item = Self> {
-        let is_list = self.name.contains(',');
+        let is_list = self.is_list();
         let listed = self.name.split(',').map(str::trim).filter(move |name| is_list && !name.is_empty());
         listed.map(|name| Self::parse(name, self.kind)).chain((!is_list).then(|| self.clone()))
     }

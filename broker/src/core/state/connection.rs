@@ -1,6 +1,6 @@
 //! One client's connection.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use super::ConsumerId;
@@ -33,6 +33,7 @@ pub(in crate::core) struct Connection {
     pub(in crate::core) producers: BTreeMap<Arc<EndpointId>, Option<Destination>>,
     /// It has announced one, so a producer that is not listed has closed.
     pub(in crate::core) announces_producers: bool,
+    pub(in crate::core) temporaries: BTreeSet<Destination>,
     pub(in crate::core) transactions: BTreeMap<TransactionId, Transaction>,
 
     pub(in crate::core) outbox: Vec<Event>,
@@ -41,6 +42,8 @@ pub(in crate::core) struct Connection {
     pub(in crate::core) unread_bytes: usize,
     /// Consumers that were passed over because the outbox was full, oldest first.
     pub(in crate::core) starved: Vec<ConsumerId>,
+    /// When the first of those was.
+    pub(in crate::core) congested_since: Millis,
 
     /// Requests that could not run yet, in order, each with the time at which it came.
     pub(in crate::core) held: VecDeque<(Millis, Request)>,

@@ -8,6 +8,7 @@ use super::{LinkId, Place};
 use crate::core::limits;
 use crate::link::{Ack, ConsumerKey, ConsumerSpec, Delivered};
 use crate::message::{MessageId, Millis};
+use crate::selector::Selector;
 use crate::store::SubscriptionId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -33,7 +34,10 @@ pub(in crate::core) struct Consumer {
     pub(in crate::core) link: LinkId,
     pub(in crate::core) key: ConsumerKey,
     pub(in crate::core) spec: Arc<ConsumerSpec>,
+    pub(in crate::core) selector: Option<Arc<Selector>>,
     pub(in crate::core) prefetch: u32,
+    /// Its deliveries go out only once this batch is durable.
+    pub(in crate::core) waits_for_batch: u64,
     pub(in crate::core) subscriptions: VecDeque<SubscriptionId>,
     /// Until when a pull waits.
     pub(in crate::core) pull: Option<Millis>,
@@ -64,6 +68,8 @@ impl Consumer {
             prefetch: spec.prefetch,
             spec,
             subscriptions: VecDeque::new(),
+            selector: None,
+            waits_for_batch: 0,
             pull: None,
             starved: false,
             rejected: Vec::new(),
@@ -77,6 +83,11 @@ impl Consumer {
     pub(in crate::core) fn has_room(&self) -> bool {
         (self.buffered < self.prefetch as usize || self.pull.is_some())
             && self.unacked.len() + self.rejected.len() < limits::UNACKED_PER_CONSUMER
+    }
+
+    /// The messages that it holds.
+    pub(in crate::core) fn places(&self) -> impl Iterator<Item = Place> {
+        self.unacked.iter().map(|delivery| delivery.place)
     }
 
     pub(in crate::core) fn push(&mut self, delivery: InFlight) {

@@ -33,6 +33,8 @@ pub(in crate::core) struct Lane {
     pub(in crate::core) last: u64,
     /// The newest number on its way to the store.
     pub(in crate::core) assigned: u64,
+    /// Of a queue's stored lane, at least how many are acknowledged.
+    pub(in crate::core) consumed: u64,
     /// Numbers that no subscription is to get.
     pub(in crate::core) removed: NumberSet,
     /// Of a stored lane a cache, of an unstored one the only copy.
@@ -69,12 +71,18 @@ impl Lane {
             stored,
             last: 0,
             assigned: 0,
+            consumed: 0,
             removed,
             tail,
             tail_bytes: 0,
             spilled,
             is_spilling: false,
         }
+    }
+
+    /// Whether a queue is sure to hold nothing here, not even in a transaction.
+    pub(in crate::core) fn is_consumed(&self) -> bool {
+        if self.stored { self.consumed >= self.assigned } else { !self.has_messages() }
     }
 
     pub(in crate::core) fn get(&self, number: u64) -> Option<&Entry> {

@@ -3,6 +3,7 @@
 mod connection;
 mod consumer;
 mod lane;
+mod reader;
 mod stream;
 mod subscription;
 
@@ -14,8 +15,9 @@ pub(crate) use connection::LinkId;
 pub(super) use connection::{Connection, Hindrance};
 pub(super) use consumer::{Consumer, ConsumerId, InFlight};
 pub(super) use lane::{Lane, SpilledPage, Usage};
+pub(super) use reader::Reader;
 pub(super) use stream::{LaneIndex, Stream};
-pub(super) use subscription::{Place, Reader, Subscription};
+pub(super) use subscription::{Place, Subscription};
 
 /// Things by the ids that the core gave them. Indexing states that the thing must exist.
 ///

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::Lane;
 use crate::config::Policy;
 use crate::message::{Destination, Message};
+use crate::selector::Selector;
 use crate::store::{self, StreamKey, SubscriptionId};
 
 /// A position in [`Stream::lanes`], which only grows.
@@ -13,6 +14,8 @@ pub(in crate::core) type LaneIndex = usize;
 
 pub(in crate::core) struct Stream {
     pub(in crate::core) key: StreamKey,
+    /// That of the key.
+    pub(in crate::core) selector: Option<Arc<Selector>>,
     pub(in crate::core) policy: Arc<Policy>,
     /// Whether the store knows it. Otherwise even its persistent messages are not stored.
     pub(in crate::core) stored: bool,
@@ -27,7 +30,9 @@ pub(in crate::core) struct Stream {
 impl Stream {
     pub(in crate::core) fn new(key: StreamKey, policy: Arc<Policy>, stored: bool) -> Self {
         let (subscriptions, active) = Default::default();
-        Self { key, policy, stored, lanes: Vec::new(), subscriptions, active, counted: 0 }
+        // It was read when the subscription was made. If that fails now, too much is better than too little.
+        let selector = key.selector.as_deref().and_then(|text| Selector::parse(text).ok()).map(Arc::new);
+        Self { key, selector, policy, stored, lanes: Vec::new(), subscriptions, active, counted: 0 }
     }
 
     /// The lane of this kind, which is added if there is none.
@@ -38,6 +43,11 @@ impl Stream {
             self.lanes.push(Lane::new(priority, stored));
             self.lanes.len() - 1
         })
+    }
+
+    /// The lane that messages of this priority go to.
+    pub(in crate::core) fn priority_for(&self, priority: u8) -> store::Lane {
+        if self.policy.dispatch.prioritized_messages { priority.min(9) } else { Message::DEFAULT_PRIORITY }
     }
 
     /// The queue or topic that one of its messages comes from.

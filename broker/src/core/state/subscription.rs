@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-use smallvec::SmallVec;
-
-use super::{ConsumerId, Lane, LaneIndex, Usage};
+use super::{ConsumerId, Lane, LaneIndex, Reader, Usage};
 use crate::core::dead_letter::Condemned;
+use crate::core::groups::Groups;
 use crate::message::Millis;
 use crate::store::{DurableName, Entry, NumberSet, StreamId, SubscriptionId};
 
@@ -16,30 +15,6 @@ pub(in crate::core) struct Place {
     pub(in crate::core) subscription: SubscriptionId,
     pub(in crate::core) lane: LaneIndex,
     pub(in crate::core) number: u64,
-}
-
-/// A consumer's way through one subscription.
-pub(in crate::core) struct Reader {
-    pub(in crate::core) consumer: ConsumerId,
-    /// For each lane, the number below which nothing is left for this consumer.
-    cursors: SmallVec<[u64; 2]>,
-}
-
-impl Reader {
-    pub(in crate::core) fn new(consumer: ConsumerId) -> Self {
-        Self { consumer, cursors: SmallVec::new() }
-    }
-
-    pub(in crate::core) fn cursor(&self, lane: LaneIndex) -> u64 {
-        self.cursors.get(lane).copied().unwrap_or(1)
-    }
-
-    pub(in crate::core) fn set_cursor(&mut self, lane: LaneIndex, number: u64) {
-        if self.cursors.len() <= lane {
-            self.cursors.resize(lane + 1, 1);
-        }
-        self.cursors[lane] = number;
-    }
 }
 
 pub(in crate::core) struct Subscription {
@@ -52,6 +27,11 @@ pub(in crate::core) struct Subscription {
     pub(in crate::core) offline_since: Option<Millis>,
     /// In the order in which they get their turn.
     pub(in crate::core) readers: VecDeque<Reader>,
+    /// The consumer that alone gets its messages.
+    pub(in crate::core) exclusive: Option<ConsumerId>,
+    pub(in crate::core) groups: Option<Box<Groups>>,
+    /// Until then it waits for further consumers.
+    pub(in crate::core) starts_at: Millis,
     /// It is on the core's list of those to dispatch.
     pub(in crate::core) dirty: bool,
     /// The lanes and numbers from which a read is under way.
@@ -75,6 +55,9 @@ impl Subscription {
             is_forwarded: false,
             offline_since: None,
             readers: VecDeque::new(),
+            exclusive: None,
+            groups: None,
+            starts_at: 0,
             dirty: false,
             loading: Vec::new(),
             redeliveries: BTreeMap::new(),
@@ -126,19 +109,77 @@ impl Subscription {
         }
         self.taken(index).insert_range(numbers.start, numbers.end - 1);
         self.condemned.remove(index, numbers.start, numbers.end - 1);
+        self.readers.iter_mut().for_each(|reader| reader.forget(index, &numbers));
     }
 
-    /// Whether anything takes its messages.
-    pub(in crate::core) fn is_read(&self) -> bool {
-        !self.readers.is_empty() || self.is_forwarded
+    /// Whether anything is going to take or see this message.
+    pub(in crate::core) fn is_awaited(&self, index: LaneIndex, lane: &Lane, number: u64) -> bool {
+        if self.next_available(index, lane, number) == number {
+            return !self.readers.is_empty() || self.is_forwarded;
+        }
+        self.readers.iter().any(|reader| reader.revisits.contains(&(index, number)))
+    }
+
+    /// The first number of a lane that is left for a reader.
+    pub(in crate::core) fn head(&mut self, turn: usize, index: LaneIndex, lane: &Lane) -> Option<u64> {
+        let mut revisit = self.readers[turn].first_revisit(index);
+        while let Some(number) = revisit
+            && !self.readers[turn].is_browser()
+            && self.next_available(index, lane, number) != number
+        {
+            self.readers[turn].revisits.remove(&(index, number));
+            revisit = self.readers[turn].first_revisit(index);
+        }
+        let number = self.next_available(index, lane, self.readers[turn].cursor(index));
+        let reader = &mut self.readers[turn];
+        reader.set_cursor(index, number);
+        let end = reader.ends.as_ref().map_or(lane.last, |ends| ends.get(index).copied().unwrap_or(0));
+        revisit.into_iter().chain((number <= end).then_some(number)).min()
+    }
+
+    /// Puts a reader behind all whose rank is at least its own.
+    pub(in crate::core) fn enqueue(&mut self, reader: Reader) {
+        self.readers.insert(self.readers.partition_point(|other| other.rank >= reader.rank), reader);
+    }
+
+    pub(in crate::core) fn add_reader(&mut self, reader: Reader) {
+        self.readers.reserve_exact(usize::from(self.readers.is_empty()));
+        self.enqueue(reader);
+        self.choose_exclusive();
+    }
+
+    pub(in crate::core) fn remove_reader(&mut self, consumer: ConsumerId) {
+        self.readers.retain(|reader| reader.consumer != consumer);
+        if self.readers.is_empty() {
+            self.readers.shrink_to_fit();
+        }
+        self.groups.iter_mut().for_each(|groups| groups.release(consumer));
+        self.choose_exclusive();
+        self.reconsider_groups();
+    }
+
+    /// The oldest of those with the highest priority.
+    fn choose_exclusive(&mut self) {
+        let exclusive = self.readers.iter().filter(|reader| reader.exclusive);
+        let chosen =
+            exclusive.min_by_key(|reader| (-reader.rank, reader.consumer)).map(|reader| reader.consumer);
+        if std::mem::replace(&mut self.exclusive, chosen) != chosen {
+            self.reconsider_groups();
+            self.groups = None;
+        }
+    }
+
+    /// A group has lost its owner, so readers look again at what they left to others.
+    pub(in crate::core) fn reconsider_groups(&mut self) {
+        if self.groups.as_mut().is_some_and(|groups| std::mem::take(&mut groups.were_passed_over)) {
+            self.readers.iter_mut().for_each(Reader::rewind);
+        }
     }
 
     /// Makes a taken message available again, ahead of all later ones.
     pub(in crate::core) fn give_back(&mut self, lane: LaneIndex, number: u64) {
         self.taken(lane).remove(number);
-        for reader in &mut self.readers {
-            reader.set_cursor(lane, reader.cursor(lane).min(number));
-        }
+        self.readers.iter_mut().for_each(|reader| reader.look_again(lane, number));
     }
 
     /// The message, if it is in memory.
@@ -171,9 +212,7 @@ impl Subscription {
     pub(in crate::core) fn unload_distant(&mut self, ahead: u64, memory: &mut u64) {
         let (readers, before) = (&self.readers, self.loaded_bytes);
         self.loaded.retain(|&(lane, number), entry| {
-            let near =
-                |reader: &Reader| number.checked_sub(reader.cursor(lane)).is_some_and(|gap| gap < ahead);
-            let keep = readers.iter().any(near);
+            let keep = readers.iter().any(|reader| reader.is_near(lane, number, ahead));
             if !keep {
                 self.loaded_bytes -= entry.message.size() as u64;
             }

@@ -47,6 +47,7 @@ pub(in crate::core) struct Parked {
 pub(super) struct Held {
     pub(super) id: u64,
     pub(super) bytes: u64,
+    pub(super) priority: u8,
     pub(super) streams: Arc<[StreamId]>,
     pub(super) is_for_queue: bool,
 }
@@ -82,28 +83,32 @@ impl Core {
         if !self.is_resent(link, message) {
             let mut routed = self.route(message, self.sender(link).as_ref())?;
             self.limit_to(&mut routed, *parked.horizon.get_or_insert(self.ids.stream));
-            self.park_routed(parked, &routed)?;
+            self.park_routed(parked, message, &routed)?;
         }
         parked.ids.push(message.id.clone());
         Ok(())
     }
 
     fn limit_to(&self, routed: &mut Routed, horizon: u64) {
-        let counts = |id: &mut StreamId| id.0 <= horizon || self.streams[*id].key.destination.is_queue();
-        routed.stored.retain(counts);
-        routed.unstored.retain(counts);
+        routed.retain(&|id| id.0 <= horizon || self.streams[id].key.destination.is_queue());
     }
 
-    fn park_routed(&mut self, parked: &mut Parked, routed: &Routed) -> Result<(), Stop> {
-        let bytes = routed.message.size() as u64;
+    fn park_routed(
+        &mut self,
+        parked: &mut Parked,
+        message: &Arc<Message>,
+        routed: &Routed,
+    ) -> Result<(), Stop> {
         let mut staging = None;
-        if !routed.unstored.is_empty() {
+        if routed.all().any(|copy| !copy.unstored.is_empty()) {
             let subscription = *parked.staging.get_or_insert_with(|| self.open_staging());
             let stream = *staging.insert(self.subscriptions[subscription].stream);
-            self.admit_to_memory(stream, bytes)?;
+            self.admit_to_memory(stream, message.size() as u64)?;
         }
-        if !routed.stored.is_empty() {
+        if routed.cost() > 0 {
             self.pipeline.admit(routed.cost())?;
+        }
+        for Routed { message, stored, .. } in routed.all().filter(|copy| !copy.stored.is_empty()) {
             let mut commit = Commit::new();
             let holder = *parked.holder.get_or_insert_with(|| {
                 let holder = next(&mut self.ids.message);
@@ -111,16 +116,17 @@ impl Core {
                 holder
             });
             let id = next(&mut self.ids.message);
-            commit.push(Change::Hold { holder, id, message: routed.message.clone() });
+            commit.push(Change::Hold { holder, id, message: message.clone() });
             self.pipeline.commit(commit);
-            let same = parked.held.last().map(|held| &held.streams).filter(|it| it[..] == routed.stored[..]);
-            let streams = same.cloned().unwrap_or_else(|| routed.stored[..].into());
-            let is_for_queue = routed.message.destination.is_queue();
-            parked.held.push(Held { id, bytes, streams, is_for_queue });
+            let same = parked.held.last().map(|held| &held.streams).filter(|it| it[..] == stored[..]);
+            let streams = same.cloned().unwrap_or_else(|| stored[..].into());
+            let is_for_queue = stored.iter().all(|&id| self.streams[id].key.destination.is_queue());
+            let (bytes, priority) = (message.size() as u64, message.priority);
+            parked.held.push(Held { id, bytes, priority, streams, is_for_queue });
         }
         if let Some(stream) = staging {
             let id = next(&mut self.ids.message);
-            self.append_unstored(stream, id, &routed.message);
+            self.append_unstored(stream, id, message);
         }
         Ok(())
     }
@@ -151,7 +157,7 @@ impl Core {
             let mut slots = Slots::new();
             for &stream in held.streams.iter() {
                 if self.streams.contains_key(&stream) {
-                    let slot = self.assign(stream, Message::DEFAULT_PRIORITY, held.bytes);
+                    let slot = self.assign(stream, held.priority, held.bytes);
                     newest.insert((stream, slot.lane), slot);
                     slots.push(slot);
                 }
@@ -212,13 +218,24 @@ impl Core {
                 self.load(Place { subscription: *staging, lane: 0, number }, limits::PAGE_MESSAGES);
                 return false;
             };
-            let mut routed = self.collectors(&message, sender.as_ref());
-            self.limit_to(&mut routed, *horizon);
-            let targets = routed.unstored;
-            if targets.iter().any(|&target| self.admit_to_memory(target, message.size() as u64).is_err()) {
-                return false;
+            match self.route(&message, sender.as_ref()) {
+                Ok(mut routed) => {
+                    self.limit_to(&mut routed, *horizon);
+                    let (mut targets, bytes) =
+                        (routed.all().flat_map(|copy| &copy.unstored), message.size() as u64);
+                    if targets.any(|&target| self.admit_to_memory(target, bytes).is_err()) {
+                        return false;
+                    }
+                    for copy in routed.all() {
+                        copy.unstored
+                            .iter()
+                            .for_each(|&target| self.append_unstored(target, id, &copy.message));
+                    }
+                }
+                Err(Stop::Short(_)) => return false,
+                // Its temporary destination has gone.
+                Err(Stop::Refused(_)) => {}
             }
-            targets.into_iter().for_each(|target| self.append_unstored(target, id, &message));
             let subscription = &mut self.subscriptions[*staging];
             subscription.taken(0).insert(number);
             subscription.unload(0, number, &mut self.usage.memory);

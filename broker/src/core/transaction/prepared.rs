@@ -104,7 +104,7 @@ impl Core {
         let send = |held: &Held| StoredSend {
             id: held.id,
             bytes: held.bytes,
-            lanes: held.streams.iter().map(|&it| (it, Message::DEFAULT_PRIORITY)).collect(),
+            lanes: held.streams.iter().map(|&it| (it, held.priority)).collect(),
         };
         let sends: Vec<_> = work.parked.held.iter().map(send).collect();
         let streams: BTreeSet<_> = sends.iter().flat_map(|it| it.lanes.iter().map(|lane| lane.0)).collect();
@@ -261,6 +261,7 @@ impl Core {
         let held = |it: StoredSend| Held {
             id: it.id,
             bytes: it.bytes,
+            priority: it.lanes.first().map_or(Message::DEFAULT_PRIORITY, |lane| lane.1),
             streams: it.lanes.iter().map(|lane| lane.0).collect(),
             is_for_queue: false,
         };

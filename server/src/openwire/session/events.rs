@@ -26,6 +26,15 @@ impl OpenWireSession {
                     self.send(Command::MessageDispatch { consumer, envelope: None }, output);
                 }
             }
+            Event::Prefetch(key, prefetch) => {
+                if let Some(consumer) = self.endpoints.consumer(key).cloned() {
+                    let prefetch = prefetch.try_into().unwrap_or(i32::MAX);
+                    self.send(
+                        Command::ConsumerControl { consumer, destination: None, close: false, prefetch },
+                        output,
+                    );
+                }
+            }
             Event::ConsumerClosed(key) => {
                 if let Some(consumer) = self.endpoints.remove_consumer(key) {
                     self.send(

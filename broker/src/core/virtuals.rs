@@ -1,0 +1,132 @@
+//! Expands composite and virtual destinations into the queues and topics that get a message.
+
+use super::name_tree::NameTree;
+use super::{Core, limits};
+use crate::config::{BrokerConfig, VirtualDestination, VirtualTopic};
+use crate::link::Refusal;
+use crate::message::{Destination, Message};
+use crate::store::StreamId;
+
+#[derive(Default)]
+pub(super) struct Virtuals {
+    all: Vec<VirtualDestination>,
+    by_name: NameTree<usize>,
+}
+
+impl Virtuals {
+    pub(super) fn new(config: &BrokerConfig) -> Self {
+        let mut all = config.virtual_destinations.clone();
+        if all.is_empty() && config.use_virtual_topics {
+            all.push(VirtualDestination::Topic(VirtualTopic {
+                name: "VirtualTopic.>".into(),
+                ..Default::default()
+            }));
+        }
+        let mut by_name = NameTree::default();
+        for (index, entry) in all.iter().enumerate() {
+            let name = match entry {
+                VirtualDestination::Topic(topic) => &Destination::topic(topic.name.clone()),
+                VirtualDestination::Composite(composite) => &composite.name,
+            };
+            name.members().for_each(|member| by_name.insert(&member, index));
+        }
+        Self { all, by_name }
+    }
+
+    pub(super) fn is_virtual(&self, destination: &Destination) -> bool {
+        !self.by_name.overlapping(destination).is_empty()
+    }
+
+    /// Whether a pattern of queues is one group's, for several virtual topics: `Consumer.A.VirtualTopic.>`.
+    /// It is then a queue of its own.
+    pub(super) fn is_group_of_topics(&self, pattern: &Destination) -> bool {
+        let parts: Vec<_> = pattern.name().split('.').collect();
+        self.all.iter().any(|entry| {
+            let VirtualDestination::Topic(topic) = entry else { return false };
+            let prefix = Destination::queue(topic.prefix.trim_end_matches('.'));
+            let Some((group, topics)) = parts.split_at_checked(prefix.name().split('.').count()) else {
+                return false;
+            };
+            let group = Destination::queue(group.join("."));
+            !group.is_pattern()
+                && prefix.matches(&group)
+                && Destination::topic(topic.name.clone()).matches(&Destination::topic(topics.join(".")))
+        })
+    }
+}
+
+/// Where a message goes in the end.
+#[derive(Default)]
+pub(super) struct Expansion {
+    /// Each is made if it does not exist.
+    pub(super) destinations: Vec<Destination>,
+    /// The queues of virtual topics.
+    pub(super) groups: Vec<StreamId>,
+    /// All that were met, so that forwarding in a circle ends.
+    visited: Vec<Destination>,
+}
+
+impl Core {
+    pub(super) fn expand(&self, message: &Message) -> Result<Expansion, Refusal> {
+        let mut expansion = Expansion::default();
+        self.expand_into(&message.destination, message, &mut expansion)?;
+        Ok(expansion)
+    }
+
+    fn expand_into(
+        &self,
+        list: &Destination,
+        message: &Message,
+        into: &mut Expansion,
+    ) -> Result<(), Refusal> {
+        for destination in list.members() {
+            if into.visited.contains(&destination) {
+                continue;
+            }
+            limits::check(
+                into.visited.len(),
+                limits::COMPOSITE_MEMBERS,
+                "members of a composite destination",
+            )?;
+            self.check_single(&destination)?;
+            into.visited.push(destination.clone());
+            let mut keeps = true;
+            for index in self.virtuals.by_name.overlapping(&destination) {
+                match &self.virtuals.all[index] {
+                    VirtualDestination::Topic(topic) => self.add_groups(topic, &destination, message, into),
+                    VirtualDestination::Composite(composite) => {
+                        let is_own_target =
+                            composite.forward_to.iter().any(|(target, _)| *target == destination);
+                        keeps &= !composite.forward_only || is_own_target;
+                        for (target, filter) in &composite.forward_to {
+                            // Properties that cannot be read must not make a message vanish.
+                            if filter
+                                .as_ref()
+                                .is_none_or(|it| it.matches(message, &destination, 0) != Ok(false))
+                            {
+                                self.expand_into(target, message, into)?;
+                            }
+                        }
+                    }
+                }
+            }
+            into.destinations.extend(keeps.then_some(destination));
+        }
+        Ok(())
+    }
+
+    fn add_groups(&self, rule: &VirtualTopic, topic: &Destination, message: &Message, into: &mut Expansion) {
+        let pattern = Destination::queue(format!("{}{}{}", rule.prefix, topic.name(), rule.postfix));
+        let is_wanted = |&id: &StreamId| {
+            let stream = &self.streams[id];
+            let mut readers = stream.active.iter().flat_map(|&id| &self.subscriptions[id].readers);
+            readers.any(|reader| {
+                let selects =
+                    |it: &std::sync::Arc<crate::Selector>| it.matches(message, topic, 0) != Ok(false);
+                !reader.is_browser() && reader.selector.as_ref().is_none_or(selects)
+            })
+        };
+        let queues = self.names.queues.overlapping(&pattern).into_iter();
+        into.groups.extend(queues.filter(|id| !rule.selector_aware || is_wanted(id)));
+    }
+}
