@@ -63,6 +63,8 @@ pub(super) fn client_id(client: usize) -> &'static str {
 pub(super) enum Target {
     Queue(usize),
     Topic(usize),
+    /// A list of every queue and topic.
+    All,
 }
 
 impl Target {
@@ -70,6 +72,7 @@ impl Target {
         match self {
             Self::Queue(number) => Destination::queue(["orders", "payments"][number]),
             Self::Topic(number) => Destination::topic(["news", "prices"][number]),
+            Self::All => Destination::queue("orders,payments,topic://news,topic://prices"),
         }
     }
 }
@@ -188,6 +191,8 @@ impl Model {
         let tenure = match (sent.target, inbox) {
             (Target::Queue(to), Inbox::Queue(queue)) if to == queue => return Reach::Must,
             (Target::Topic(to), Inbox::Subscription { topic, .. }) if to == topic => self.tenures.get(&inbox),
+            (Target::All, Inbox::Queue(_)) => return Reach::Must,
+            (Target::All, Inbox::Subscription { .. }) => self.tenures.get(&inbox),
             _ => None,
         };
         let Some(Tenure { subscribe, unsubscribe }) = tenure else { return Reach::Not };
@@ -239,14 +244,14 @@ impl Model {
     }
 }
 
-/// Checks that each producer's messages come in the order in which they were sent.
+/// Checks that each producer's messages of one priority come in the order in which they were sent.
 #[derive(Default)]
-pub(super) struct Order(BTreeMap<(usize, i64, Tick), Serial>);
+pub(super) struct Order(BTreeMap<((usize, i64, Tick), u8), Serial>);
 
 impl Order {
     pub(super) fn check(&mut self, model: &Model, (inbox, serial): Holding) -> Outcome {
         let order = model.sent[serial].order.filter(|_| inbox != Inbox::DeadLetters);
-        match order.and_then(|order| self.0.insert(order, serial)) {
+        match order.and_then(|order| self.0.insert((order, model.sent[serial].message.priority), serial)) {
             Some(last) if last > serial => Err(format!("message {last} overtook {serial} in {inbox:?}")),
             _ => Ok(()),
         }

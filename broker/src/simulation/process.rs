@@ -23,7 +23,11 @@ pub(super) struct Settings {
 
 impl Settings {
     pub(super) fn new(rng: &mut Rng) -> Self {
+        let mut policy = crate::Policy::default();
+        policy.dispatch.prioritized_messages = rng.bool();
+        policy.dispatch.persist_redelivered = rng.u8(..4) == 0;
         let broker = BrokerConfig {
+            policies: vec![(crate::Destination::queue(">,topic://>"), policy)],
             memory_limit: pick(rng, &[12 << 10, 32 << 10, 1 << 20]),
             temp_directory: Some(TEMP.into()),
             when_full: pick(rng, &[WhenFull::Wait, WhenFull::RefuseAfter(Duration::from_millis(50))]),

@@ -1,14 +1,21 @@
 //! Rejecting a queue's message as poison, which moves it to the dead-letter queue in one act.
 
 use crate::simulation::client::Turn;
-use crate::simulation::model::{Inbox, Stage};
-use crate::{AckKind, Command};
+use crate::simulation::model::{Inbox, Stage, Target};
+use crate::{Ack, AckKind, Command};
 
 pub(super) fn poison(turn: &mut Turn<'_>) {
     if !turn.client.consumer.as_ref().is_some_and(|it| matches!(it.inbox, Inbox::Queue(_))) {
         return;
     }
     let Some((holding @ (_, serial), ack)) = turn.next_ack(AckKind::Poison(None)) else { return };
+    // The model has room for one dead letter of each message, and this one is in several queues.
+    if turn.model.sent[serial].target == Target::All {
+        let act = turn.model.begin(Stage::Asked);
+        turn.model.take(act, holding);
+        turn.ask(Command::Ack(Ack { kind: AckKind::Consumed, ..ack }), Some(act));
+        return;
+    }
     let letter = (Inbox::DeadLetters, serial);
     // No answer confirms the move, and a second try is the same act.
     if !turn.model.put_by.contains_key(&letter) {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::simulation::client::{Turn, endpoint};
 use crate::simulation::model::{ActId, QUEUES, Sent, Serial, Stage, TOPICS, Target};
+use crate::simulation::process::pick;
 use crate::{Command, Message, MessageId};
 
 /// A producer waits when this many of its connection's requests are unanswered.
@@ -37,10 +38,10 @@ pub(super) fn submit(turn: &mut Turn<'_>, serial: Serial, act: ActId) {
 /// Makes a message for `act` to send. A few are larger than a segment.
 pub(super) fn compose(turn: &mut Turn<'_>, producer: i64, act: ActId) -> Serial {
     let rng = &mut *turn.rng;
-    let target = if rng.u8(..3) == 0 {
-        Target::Topic(rng.usize(..TOPICS))
-    } else {
-        Target::Queue(rng.usize(..QUEUES))
+    let target = match rng.u8(..15) {
+        0 => Target::All,
+        1..6 => Target::Topic(rng.usize(..TOPICS)),
+        _ => Target::Queue(rng.usize(..QUEUES)),
     };
     let most = match rng.u8(..100) {
         0 => 10_000,
@@ -67,6 +68,7 @@ fn compose_as(
     let id = MessageId { producer: endpoint(client.number, producer), sequence };
     let mut message = Message::new(id, target.destination());
     (message.body, message.persistent) = (Some(body.into()), is_persistent);
+    message.priority = pick(turn.rng, &[4, 4, 4, 4, 4, 4, 0, 9]);
     // JMS orders each delivery mode by itself, and only what is stored is ordered across connections.
     let order = Some((client.number, producer, if is_persistent { 0 } else { client.connected_at }));
     turn.model.sent.push(Sent { message: Arc::new(message), target, order, act: None, was_stored: None });
