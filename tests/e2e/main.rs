@@ -14,3 +14,4 @@ mod pipes;
 mod recovery;
 mod soak;
 mod startup;
+mod xa;

@@ -41,6 +41,13 @@ pub(super) fn write(
         ];
         table(out, header, store.subscriptions.iter().flat_map(|it| subscription_rows(it, now)))?;
     }
+    if !store.in_doubt.is_empty() {
+        let rows = store.in_doubt.iter().map(|it| {
+            let age = age(now.saturating_sub(Duration::from_millis(it.prepared_at)));
+            [it.xid.clone(), age, it.sends.to_string(), it.acknowledgements.to_string()]
+        });
+        table(out, ["XA TRANSACTION IN DOUBT", "AGE", "SENDS", "ACKNOWLEDGEMENTS"], rows)?;
+    }
     let rows =
         store.segments.iter().map(|it| [it.file.clone(), size(it.bytes), size(it.live_bytes), why(it)]);
     table(out, ["SEGMENT", "SIZE", "LIVE", "WHY IT IS ON DISK"], rows)
@@ -137,7 +144,7 @@ fn why(segment: &SegmentReport) -> String {
         Reason::Head => Some("the head, which is being written".to_owned()),
         Reason::PendingMessages => Some(holders(segment)),
         Reason::HeldMessages => {
-            Some(format!("open transactions hold {}", count(segment.held_messages, "message")))
+            Some(format!("unsettled transactions hold {}", count(segment.held_messages, "message")))
         }
         Reason::Damage => Some("kept for repair, since it is damaged".to_owned()),
         // Beside another reason it keeps nothing: cleanup writes a snapshot when it wants one.

@@ -3,14 +3,26 @@
 //! Invariant: it changes nothing. Its consumers attach to a core of their own, whose writes are dropped.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::Outcome;
 use super::client::{connect, consume};
 use super::model::{Holding, ITSELF, Inbox, Model, Order};
 use crate::core::Core;
-use crate::store::Store;
-use crate::{BrokerConfig, ConsumerKey, Event, Request};
+use crate::store::{Store, branch};
+use crate::{BrokerConfig, Command, ConsumerKey, Event, Request, TransactionId, Xid};
 
+/// The prepared XA branches.
+pub(super) fn in_doubt(store: &dyn Store) -> Outcome<Vec<Arc<Xid>>> {
+    let numbered = branch::load(store).map_err(|error| format!("the store cannot be read: {error}"))?;
+    let xid = |records: &Vec<_>| match branch::StoredBranch::read(records) {
+        Some((stored, true)) => Ok(stored.xid),
+        _ => Err("a prepared branch is not whole".to_owned()),
+    };
+    numbered.values().map(xid).collect()
+}
+
+/// What there would be if every prepared branch rolled back.
 pub(super) fn take(store: &dyn Store, model: &Model) -> Outcome<BTreeSet<Holding>> {
     let failed = |error| format!("the store cannot be read: {error}");
     let catalog = store.catalog().map_err(failed)?;
@@ -19,6 +31,10 @@ pub(super) fn take(store: &dyn Store, model: &Model) -> Outcome<BTreeSet<Holding
     let mut found: BTreeSet<_> = Inbox::subscriptions().filter(exists).map(|it| (it, ITSELF)).collect();
 
     let mut core = Core::restore(BrokerConfig::default(), store, 1).map_err(failed)?;
+    let rollbacks = in_doubt(store)?.into_iter().map(|xid| Command::Rollback(TransactionId::Xa(xid)));
+    let (manager, commands) = (core.open_link(), [connect(0)].into_iter().chain(rollbacks));
+    core.submit(manager, commands.map(|command| Request { token: None, command }));
+    core.close_link(manager);
     let mut events = Vec::new();
     for inbox in Inbox::queues().chain(Inbox::subscriptions().filter(exists)) {
         let client = if let Inbox::Subscription { client, .. } = inbox { client } else { 0 };

@@ -162,6 +162,9 @@ impl Turn<'_> {
                 for (_, earlier) in self.client.implied.extract_if(..token, |_, _| true) {
                     self.model.confirm(earlier)?;
                 }
+                if self.model.hear_of_branch(token, &outcome)? {
+                    return Ok(());
+                }
                 match outcome {
                     Ok(_) => act.into_iter().try_for_each(|act| self.model.confirm(act))?,
                     Err(refusal) if matches!(refusal.kind, NoSpace | RolledBack | InvalidDestination) => {

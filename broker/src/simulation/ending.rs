@@ -3,7 +3,7 @@
 use super::model::{CLIENTS, ITSELF, Inbox, NEVER, Tenure};
 use super::process::Process;
 use super::verdict::Promise;
-use super::workload::{consuming, failover, sending, subscriptions};
+use super::workload::{consuming, failover, sending, subscriptions, xa};
 use super::world::{World, unprovoked};
 use super::{Outcome, census};
 use crate::Command;
@@ -24,6 +24,8 @@ impl World {
             turn.client.unconfirmed.clear();
             failover::connect(turn);
         }
+        self.rest(process)?;
+        xa::abandon_all(&mut self.turn(process, 0));
         self.drain(process)?;
         // Only dead letters may wait for room.
         let is_left = |&(_, serial): &_| {

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Outcome;
+use super::workload::xa::Branch;
 use crate::store::DurableName;
 use crate::{Destination, Message};
 
@@ -109,6 +110,8 @@ pub(super) struct Act {
     pub(super) confirmed: Tick,
     /// When a consumer first got a persistent message of it.
     pub(super) shown: Tick,
+    /// A prepared branch, which may be older than any subscription.
+    pub(super) is_from_earlier_run: bool,
 }
 
 /// The acts that make and end a subscription. The first is `None` if it was there at the start.
@@ -138,6 +141,7 @@ pub(super) struct Model {
     /// Delivered to a consumer that is still there, and not acknowledged.
     pub(super) in_hand: BTreeSet<Holding>,
     pub(super) consumed: BTreeSet<Holding>,
+    pub(super) branches: Vec<Branch>,
 }
 
 impl Model {
@@ -149,7 +153,16 @@ impl Model {
     pub(super) fn begin(&mut self, stage: Stage) -> ActId {
         let began = self.tick();
         let (sends, puts, takes) = Default::default();
-        self.acts.push(Act { sends, puts, takes, stage, began, confirmed: NEVER, shown: NEVER });
+        self.acts.push(Act {
+            sends,
+            puts,
+            takes,
+            stage,
+            began,
+            confirmed: NEVER,
+            shown: NEVER,
+            is_from_earlier_run: false,
+        });
         self.acts.len() - 1
     }
 
@@ -199,7 +212,8 @@ impl Model {
         let subscribe = subscribe.map(|id| &self.acts[id]);
         if sent.message.persistent && subscribe.is_some_and(|it| it.began > act.confirmed) {
             Reach::Not
-        } else if subscribe.is_none_or(|it| it.confirmed < act.began)
+        } else if !act.is_from_earlier_run
+            && subscribe.is_none_or(|it| it.confirmed < act.began)
             && unsubscribe.is_none_or(|id| self.acts[id].began > act.confirmed)
         {
             Reach::Must
@@ -223,6 +237,9 @@ impl Model {
     pub(super) fn delivered(&mut self, holding @ (inbox, serial): Holding) -> Outcome {
         if self.consumed.contains(&holding) {
             return Err(format!("{holding:?} came again after it was confirmed as consumed"));
+        }
+        if self.is_locked(&holding) {
+            return Err(format!("{holding:?} was delivered, and a prepared branch has acknowledged it"));
         }
         if !self.in_hand.insert(holding) {
             return Err(format!("{holding:?} was delivered twice"));

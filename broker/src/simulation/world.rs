@@ -116,7 +116,10 @@ impl World {
         let lost_power = std::mem::take(&mut self.faults.has_lost_power);
         let promise = if lost_power && !synced { Promise::Prefix } else { Promise::Confirmed };
         let found = census::take(&process.store, &self.model)?;
-        self.model.restart(found, promise).map(|()| process)
+        let survivors = self.model.survivors(&census::in_doubt(&process.store)?, &found, promise)?;
+        self.model.restart(found, promise)?;
+        self.model.carry_over(survivors);
+        Ok(process)
     }
 
     fn serve_until_the_end(&mut self, mut process: Process) -> Outcome {

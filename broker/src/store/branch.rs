@@ -2,17 +2,18 @@
 //!
 //! Invariant: each record can be read alone, so damage to one costs only what that one lists.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
 use super::codec::{DecodeError, put, put_destination, take, take_destination};
-use super::{Lane, StreamId, SubscriptionId};
+use super::{Lane, Limit, Store, StoreError, StreamId, SubscriptionId};
 use crate::link::Xid;
 use crate::message::{Destination, Millis};
 
 /// The first byte of their keys. The branch's number and the record's follow.
-pub(crate) const KEY_PREFIX: u8 = b'x';
+const KEY_PREFIX: u8 = b'x';
 
 const VERSION: u8 = 1;
 /// A record takes no further item once it has this much.
@@ -54,14 +55,26 @@ pub(crate) struct Receipt {
     pub(crate) redeliveries: u32,
 }
 
-/// The number of the branch that a record belongs to. Numbers start at 1.
-pub(crate) fn number(key: &[u8]) -> u64 {
+/// The keys and values of one branch, in order.
+pub(crate) type Records = Vec<(Bytes, Bytes)>;
+
+/// The records of every prepared branch, by its number.
+pub(crate) fn load(store: &dyn Store) -> Result<BTreeMap<u64, Records>, StoreError> {
+    let (mut numbered, mut from) = (BTreeMap::<u64, Records>::new(), vec![KEY_PREFIX]);
+    loop {
+        let page = store.scan(&from, &[KEY_PREFIX + 1], Limit { count: 1_024, bytes: 1 << 20 })?;
+        let Some((last, _)) = page.last() else { return Ok(numbered) };
+        from = [last, &[0][..]].concat();
+        page.into_iter().for_each(|record| numbered.entry(number(&record.0)).or_default().push(record));
+    }
+}
+
+fn number(key: &[u8]) -> u64 {
     key.get(1..).and_then(<[u8]>::first_chunk).map_or(0, |&number| u64::from_be_bytes(number))
 }
 
 impl StoredBranch {
-    /// Its keys and values.
-    pub(crate) fn records(&self, number: u64) -> Vec<(Bytes, Bytes)> {
+    pub(crate) fn records(&self, number: u64) -> Records {
         fn next(parts: &mut Vec<Vec<u8>>) -> &mut Vec<u8> {
             if parts.last().is_none_or(|part| part.len() >= RECORD_BYTES) {
                 parts.push(Vec::new());
@@ -97,10 +110,10 @@ impl StoredBranch {
         (0..).zip(parts).map(record).collect()
     }
 
-    /// Reads the values of one branch's records, in order. Also returns whether nothing is missing.
-    pub(crate) fn read<'a>(values: impl Iterator<Item = &'a [u8]>) -> Option<(Self, bool)> {
+    /// Also returns whether nothing is missing.
+    pub(crate) fn read(records: &[(Bytes, Bytes)]) -> Option<(Self, bool)> {
         let (mut whole, mut sound, mut expected) = (None, 0, 0);
-        for mut value in values {
+        for mut value in records.iter().map(|(_, value)| &value[..]) {
             let Ok((head, count)) = Self::take_head(&mut value) else { continue };
             sound += u64::from(whole.get_or_insert(head).take_items(value).is_ok());
             expected = count;
@@ -171,7 +184,7 @@ mod tests {
         let records = branch.records(77);
         assert!(records.len() > 2 && records.is_sorted());
         assert!(records.iter().all(|(key, value)| number(key) == 77 && value.len() < 2 * RECORD_BYTES));
-        let read = |skipped| StoredBranch::read(records.iter().skip(skipped).map(|(_, value)| &value[..]));
+        let read = |skipped: usize| StoredBranch::read(&records[skipped..]);
         assert!(read(1).is_some_and(|(rest, is_whole)| rest.xid == branch.xid && !is_whole));
         assert_eq!(read(0), Some((branch, true)));
     }

@@ -9,3 +9,4 @@ mod room;
 mod routing;
 mod topics;
 mod transactions;
+mod xa;

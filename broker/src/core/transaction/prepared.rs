@@ -3,7 +3,7 @@
 //! Invariant: a prepared branch can always commit. Its bodies are held in the store, its acknowledged
 //! messages stay taken, and its records come and go in the same commit as the vote and the settlement.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -184,14 +184,11 @@ impl Core {
 
     /// Takes in the prepared branches, and releases what other transactions had parked.
     pub(in crate::core) fn restore_transactions(&mut self, store: &dyn Store) -> Result<(), StoreError> {
-        let mut numbered = BTreeMap::<u64, Vec<(Bytes, Bytes)>>::new();
-        for_each_record(store, branch::KEY_PREFIX, |key, value| {
-            numbered.entry(branch::number(key)).or_default().push((key.clone(), value.clone()));
-        })?;
+        let numbered = branch::load(store)?;
         self.branches.last_number = numbered.keys().next_back().copied().unwrap_or(0);
         // The newest first: an older one of the same id is one whose settlement was lost to damage.
         for (number, records) in numbered.into_iter().rev() {
-            match StoredBranch::read(records.iter().map(|(_, value)| &value[..])) {
+            match StoredBranch::read(&records) {
                 Some((stored, is_whole)) if !self.branches.prepared.contains_key(&stored.xid) => {
                     if !is_whole {
                         tracing::error!(
@@ -228,7 +225,7 @@ impl Core {
         &mut self,
         store: &dyn Store,
         stored: StoredBranch,
-        records: Vec<(Bytes, Bytes)>,
+        records: branch::Records,
     ) -> Result<(), StoreError> {
         let StoredBranch { xid, prepared_at, holder, queues, mut sends, receipts } = stored;
         if self.branches.prepared.len() < LOGGED_BRANCHES {

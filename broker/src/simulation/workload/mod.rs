@@ -7,6 +7,7 @@ pub(super) mod failover;
 pub(super) mod sending;
 pub(super) mod subscriptions;
 mod transactions;
+pub(super) mod xa;
 
 use fastrand::Rng;
 
@@ -22,6 +23,7 @@ const MOVES: &[(Move, usize)] = &[
     (consuming::close, 1),
     (consuming::acknowledge, 12),
     (transactions::advance, 6),
+    (xa::advance, 3),
     (subscriptions::subscribe, 2),
     (subscriptions::unsubscribe, 1),
     (dead_letters::poison, 1),

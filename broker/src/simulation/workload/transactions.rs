@@ -38,13 +38,19 @@ pub(super) fn advance(turn: &mut Turn<'_>) {
     }
 }
 
+/// Perhaps acknowledges a delivery in a transaction, and returns whether it did.
+pub(super) fn acknowledge(turn: &mut Turn<'_>, act: ActId, id: &TransactionId) -> bool {
+    let next = turn.rng.bool().then(|| turn.next_ack(AckKind::Consumed)).flatten();
+    let Some((holding, mut ack)) = next else { return false };
+    ack.transaction = Some(id.clone());
+    turn.model.take(act, holding);
+    turn.tell(Command::Ack(ack));
+    true
+}
+
 fn step(turn: &mut Turn<'_>, act: ActId) {
-    if turn.rng.bool()
-        && let Some((holding, mut ack)) = turn.next_ack(AckKind::Consumed)
-    {
-        ack.transaction = Some(id(act));
-        turn.model.take(act, holding);
-        return turn.tell(Command::Ack(ack));
+    if acknowledge(turn, act, &id(act)) {
+        return;
     }
     let serial = sending::compose(turn, PRODUCER, act);
     let message = turn.model.sent[serial].message.clone();

@@ -18,12 +18,13 @@ use tracing::subscriber::{NoSubscriber, with_default};
 use self::census::Census;
 pub use self::records::JournalEntry;
 pub use self::report::{
-    AckReport, DestinationReport, HolderReport, Inspection, LaneReport, Reason, SegmentReport, ShareReport,
-    SubscriptionReport,
+    AckReport, BranchReport, DestinationReport, HolderReport, Inspection, LaneReport, Reason, SegmentReport,
+    ShareReport, SubscriptionReport,
 };
 use super::read_only::for_reading;
 use super::reader_disk::ReaderDisk;
 use super::view::View;
+use crate::store::branch::{self, StoredBranch};
 use crate::store::journal::error::{Error, Result};
 use crate::store::journal::state::State;
 use crate::store::journal::{JournalStore, JournalStoreConfig};
@@ -53,8 +54,20 @@ impl Inspection {
         // Before recovery, which may begin a segment.
         let survey = Survey::open(view.disk.clone(), directory, None).map_err(Error::from)?;
         let (store, damage) = open_despite_damage(&view, config)?;
-        Ok(inspect(&mut store.state.lock(), &survey, damage, progress)?)
+        let in_doubt = in_doubt(&store)?;
+        Ok(inspect(&mut store.state.lock(), &survey, damage, in_doubt, progress)?)
     }
+}
+
+fn in_doubt(store: &JournalStore) -> Result<Vec<BranchReport>, StoreError> {
+    let branches = branch::load(store)?.into_values().filter_map(|records| StoredBranch::read(&records));
+    let report = |(branch, _): (StoredBranch, _)| BranchReport {
+        xid: branch.xid.to_string(),
+        prepared_at: branch.prepared_at,
+        sends: branch.sends.len() as u64,
+        acknowledgements: branch.receipts.len() as u64,
+    };
+    Ok(branches.map(report).collect())
 }
 
 /// Also returns what would stop a broker's start.
@@ -82,6 +95,7 @@ fn inspect(
     state: &mut State,
     survey: &Survey,
     damage: Option<String>,
+    in_doubt: Vec<BranchReport>,
     progress: &mut dyn FnMut(u64, u64),
 ) -> Result<Inspection> {
     while state.reap()? {}
@@ -123,6 +137,7 @@ fn inspect(
         destinations,
         subscriptions: catalog.subscriptions.iter().filter_map(describe).collect(),
         segments,
+        in_doubt,
     })
 }
 

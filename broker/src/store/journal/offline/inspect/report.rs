@@ -20,6 +20,22 @@ pub struct Inspection {
     pub subscriptions: Vec<SubscriptionReport>,
     /// Oldest first.
     pub segments: Vec<SegmentReport>,
+    /// The XA branches that are prepared and not settled, oldest first.
+    pub in_doubt: Vec<BranchReport>,
+}
+
+/// A prepared XA branch.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct BranchReport {
+    /// Its format, then its global id and its branch qualifier in hexadecimal, with colons between.
+    pub xid: String,
+    /// When it was prepared, in milliseconds since the Unix epoch.
+    pub prepared_at: Millis,
+    /// The stored messages that a commit sends.
+    pub sends: u64,
+    /// The stored messages that a commit consumes. No consumer gets them meanwhile.
+    pub acknowledgements: u64,
 }
 
 /// A queue, or a topic with durable subscriptions.
@@ -112,7 +128,7 @@ pub struct SegmentReport {
     pub holders: Vec<HolderReport>,
     /// How many holders are left out.
     pub more_holders: u64,
-    /// The messages in it that open transactions hold.
+    /// The messages in it that open or prepared transactions hold.
     pub held_messages: u64,
 }
 
@@ -125,7 +141,7 @@ pub enum Reason {
     Head,
     /// A subscription waits for a message in it.
     PendingMessages,
-    /// An open transaction holds a message in it.
+    /// An open or prepared transaction holds a message in it.
     HeldMessages,
     /// Damage was met in it, and it is kept for repair.
     Damage,
