@@ -44,9 +44,11 @@ mod selector;
 mod simulation;
 pub mod store;
 
+pub use config::{AdvisoryConfig, AdvisoryPolicy, Recovery, RetroactivePolicy};
 pub use config::{BrokerConfig, Policy, WhenFull};
 pub use config::{Composite, DispatchPolicy, VirtualDestination, VirtualTopic};
 pub use engine::{Broker, Link};
+pub use link::Advisory;
 pub use link::{
     Ack, AckKind, Command, ConnectionSpec, ConsumerKey, ConsumerSpec, Delivered, Delivery, Event, Flow,
     Refusal, RefusalKind, Reply, Request, Seen, TransactionId, Wait, XaStep, Xid,

@@ -1,12 +1,16 @@
 //! The broker's settings. Their names and defaults are ActiveMQ's.
 
+mod advisory;
 mod policy;
+mod retroactive;
 mod routing;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use advisory::{AdvisoryConfig, AdvisoryPolicy};
 pub use policy::{Policy, WhenFull};
+pub use retroactive::{Recovery, RetroactivePolicy};
 
 pub use routing::{Composite, DispatchPolicy, VirtualDestination, VirtualTopic};
 
@@ -38,6 +42,8 @@ pub struct BrokerConfig {
     pub allow_temp_auto_creation: bool,
     /// `schedulePeriodForDestinationPurge`: how often inactive destinations are looked for.
     pub purge_period: Option<Duration>,
+    /// Which advisories there are.
+    pub advisories: AdvisoryConfig,
     /// `offlineDurableSubscriberTimeout`: a durable subscription that has had no consumer for this long ends.
     pub offline_subscriber_timeout: Option<Duration>,
     /// `offlineDurableSubscriberTaskSchedule`: how often that is checked.
@@ -62,6 +68,7 @@ impl Default for BrokerConfig {
             use_virtual_topics: true,
             allow_temp_auto_creation: false,
             purge_period: None,
+            advisories: AdvisoryConfig::default(),
             offline_subscriber_timeout: None,
             offline_subscriber_schedule: Duration::from_secs(300),
             max_failover_producers: 64,

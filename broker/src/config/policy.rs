@@ -10,6 +10,10 @@ pub struct Policy {
     pub memory_limit: Option<u64>,
     /// `vmQueueCursor`: the whole backlog counts against the memory limits, and none goes to temporary files.
     pub backlog_counts_as_memory: bool,
+    /// The advisories that it sends only if asked to.
+    pub advisories: super::AdvisoryPolicy,
+    /// What a topic keeps for retroactive consumers.
+    pub retroactive: super::RetroactivePolicy,
     /// `producerFlowControl`: whether producers wait at `memory_limit`. They always do at the broker's limits.
     pub producer_flow_control: bool,
     /// Replaces the broker's own setting.
@@ -25,6 +29,8 @@ impl Default for Policy {
         Self {
             memory_limit: None,
             backlog_counts_as_memory: false,
+            advisories: Default::default(),
+            retroactive: Default::default(),
             producer_flow_control: true,
             when_full: None,
             dispatch: super::DispatchPolicy::default(),

@@ -36,7 +36,10 @@ impl Core {
             match &ack.kind {
                 AckKind::Poison(cause) => self.condemn_delivered(id, delivery, Cause::Poison(cause.clone())),
                 AckKind::Expired => self.condemn_delivered(id, delivery, Cause::Expired),
-                _ => self.consume_lazily(delivery.place, delivery.bytes),
+                _ => {
+                    self.consume_lazily(delivery.place, delivery.bytes);
+                    self.advise_consumed(&delivery);
+                }
             }
         }
         self.acked = deliveries;

@@ -72,6 +72,11 @@ impl Core {
         {
             tracing::warn!("a producer has no room: {}", reason.escape_debug());
         }
+        if let Err(Stop::Short(Shortage::Full(reason))) = &outcome
+            && let Command::Send { message, .. } = &request.command
+        {
+            self.advise_full(message, reason);
+        }
         let outcome = match outcome {
             Ok(reply) => Ok(reply),
             Err(Stop::Refused(refusal)) => Err(refusal),

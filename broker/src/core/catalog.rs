@@ -111,7 +111,9 @@ impl Core {
             let reason = format!("{described} has a consumer; close that first");
             return Err(Refusal::new(RefusalKind::IllegalState, reason));
         }
+        let topic = self.streams[self.subscriptions[id].stream].key.destination.clone();
         self.end_subscription(id);
+        self.advise_unsubscribed(&topic, name);
         Ok(())
     }
 

@@ -104,7 +104,9 @@ impl Core {
         }
         self.clients.by_id.insert(spec.id.clone(), link);
         self.clients.by_client_id.extend(spec.client_id.clone().map(|client_id| (client_id, link)));
-        self.connections[link].spec = Some(Arc::new(spec.clone()));
+        let spec = Arc::new(spec.clone());
+        self.advise_connected(&spec);
+        self.connections[link].spec = Some(spec);
         Ok(())
     }
 
@@ -121,6 +123,7 @@ impl Core {
             self.remove_consumer(link, key, seen);
         }
         for producer in mem::take(&mut self.connections[link].producers).into_keys() {
+            self.advise_producer_removed(&producer);
             // After a goodbye nothing is sent again.
             if !self.connections[link].abandoned && !self.connections[link].closed {
                 self.resends.finish(&producer);
@@ -129,6 +132,7 @@ impl Core {
         for temporary in mem::take(&mut self.connections[link].temporaries) {
             self.destroy(&temporary);
         }
+        self.advise_disconnected(&spec);
         self.clients.by_id.remove(&spec.id);
         if let Some(client_id) = &spec.client_id {
             self.clients.by_client_id.remove(client_id);

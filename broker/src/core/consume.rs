@@ -39,6 +39,7 @@ impl Core {
         self.consumers.insert(id, consumer);
         self.join(id).inspect_err(|_| self.remove_consumer(link, key, Seen::Nothing))?;
         self.apply_prefetch_policy(id);
+        self.advise_consumer_added(id);
         if spec.browser && self.consumers[id].subscriptions.is_empty() {
             self.emit(link, Event::Exhausted(key));
         }
@@ -72,8 +73,12 @@ impl Core {
             }
         }
         if let Some(name) = name {
+            let newest = self.ids.subscription;
             let subscription = self.durable(client.client_id.as_ref(), name, key_of(&spec.destination))?;
             self.attach(id, subscription);
+            if subscription.0 > newest {
+                self.recover_history(id, subscription);
+            }
             return Ok(());
         }
         for member in members {
@@ -83,6 +88,7 @@ impl Core {
                 let subscription = self.subscribe(key_of(&member), None, false)?;
                 self.subscriptions[subscription].fleeting = true;
                 self.attach(id, subscription);
+                self.recover_history(id, subscription);
             }
         }
         Ok(())
@@ -207,6 +213,7 @@ impl Core {
         let Some(id) = self.connections[link].consumers.remove(&key) else { return };
         self.cancel_pull(id);
         let Some(mut consumer) = self.consumers.remove(&id) else { return };
+        self.advise_consumer_removed(id, &consumer.spec);
         for subscription in std::mem::take(&mut consumer.subscriptions) {
             self.detach(id, subscription);
         }
@@ -276,6 +283,7 @@ impl Core {
 
     /// The consumer may have room again. Its subscriptions take turns at being first.
     pub(super) fn wake_consumer(&mut self, id: ConsumerId) {
+        self.resume_advisories(id);
         let subscriptions = &mut self.consumers[id].subscriptions;
         let count = subscriptions.len();
         subscriptions.rotate_left(count.min(1));

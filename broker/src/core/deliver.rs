@@ -63,6 +63,7 @@ impl Core {
             message = readdressed(&message, destination.clone());
         }
         self.cancel_pull(id);
+        let watched = self.advise_dispatched(&destination, &message, id);
         let tag = next(&mut self.ids.tag);
         let consumer = &mut self.consumers[id];
         consumer.push(InFlight {
@@ -73,6 +74,7 @@ impl Core {
             redeliveries,
             rollbacks: 0,
             received: false,
+            watched,
         });
         let (link, key, batch) = (consumer.link, consumer.key, consumer.waits_for_batch);
         self.connections[link].outbox_bytes += bytes;

@@ -117,6 +117,7 @@ impl Core {
     }
 
     fn destination_added(&mut self, destination: &Destination) {
+        self.advise_destination_added(destination);
         if let Some(queue) = self.find_queue(destination) {
             for consumer in self.names.watchers.overlapping(destination) {
                 self.attach(consumer, queue);
@@ -189,6 +190,7 @@ impl Core {
                 self.close_stream(stream);
             }
         }
+        self.forget_history(destination);
         if let Some(known) = self.destinations.known.remove(destination) {
             self.destinations.topics -= usize::from(!destination.is_queue());
             self.destination_removed(destination, known.owner);
@@ -196,6 +198,7 @@ impl Core {
     }
 
     fn destination_removed(&mut self, destination: &Destination, owner: Option<LinkId>) {
+        self.advise_destination_removed(destination);
         if let Some(owner) = owner.and_then(|owner| self.connections.get_mut(&owner)) {
             owner.temporaries.remove(destination);
         }

@@ -5,6 +5,7 @@
 
 mod ack;
 mod admission;
+mod advisory;
 mod catalog;
 mod choose;
 mod chores;
@@ -27,6 +28,7 @@ mod publish;
 mod pull;
 mod resend;
 mod restore;
+mod retroactive;
 mod route;
 mod state;
 #[cfg(test)]
@@ -90,6 +92,8 @@ pub(crate) struct Core {
     destinations: destinations::Destinations,
     virtuals: virtuals::Virtuals,
     resends: Resends,
+    advisories: advisory::Advisories,
+    retroactive: retroactive::Retroactive,
     branches: Branches,
 
     pipeline: Pipeline,
@@ -127,6 +131,7 @@ impl Core {
     /// Does all that follows from the calls since the last one. Call it after any of them.
     pub(crate) fn settle(&mut self) {
         self.do_chores();
+        self.age_histories();
         loop {
             while let Some(subscription) = self.dirty.pop_front() {
                 self.dispatch(subscription);
@@ -145,7 +150,10 @@ impl Core {
 
     /// When [`Self::settle`] or [`Self::next_write`] next has something to do.
     pub(crate) fn due(&self) -> Option<Millis> {
-        [self.pipeline.due(self.now), self.next_pull_timeout(), self.next_chore()].into_iter().flatten().min()
+        [self.pipeline.due(self.now), self.next_pull_timeout(), self.next_chore(), self.retroactive.due()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// The next job for the store's writer, whose outcome comes back before this is called again.

@@ -29,11 +29,14 @@ impl Core {
         )?;
         connection.producers.insert(id.clone(), destination.cloned());
         connection.announces_producers = true;
+        self.advise_producer_added(id, destination);
         Ok(())
     }
 
-    pub(super) fn remove_producer(&mut self, link: LinkId, id: &EndpointId) {
-        self.connections[link].producers.remove(id);
+    pub(super) fn remove_producer(&mut self, link: LinkId, id: &Arc<EndpointId>) {
+        if self.connections[link].producers.remove(id).is_some() {
+            self.advise_producer_removed(id);
+        }
         self.resends.finish(id);
     }
 }

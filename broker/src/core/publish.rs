@@ -18,6 +18,7 @@ pub(super) struct Publication {
     message: Arc<Message>,
     slots: Slots,
     unstored: SmallVec<[StreamId; 2]>,
+    is_on_topic: bool,
     copies: Vec<Publication>,
 }
 
@@ -72,7 +73,7 @@ impl Core {
 
     /// Gives a message its id and numbers. `commit` must reach the pipeline before any other does.
     pub(super) fn place(&mut self, routed: Routed, commit: &mut Commit) -> Publication {
-        let Routed { message, stored, unstored, copies } = routed;
+        let Routed { message, stored, unstored, is_on_topic, copies } = routed;
         let (id, bytes) = (next(&mut self.ids.message), message.size() as u64);
         let slots: Slots = stored.iter().map(|&it| self.assign(it, message.priority, bytes)).collect();
         if !slots.is_empty() {
@@ -80,7 +81,7 @@ impl Core {
             commit.push(Change::Add { id, message: message.clone(), slots: slots.clone() });
         }
         let copies = copies.into_iter().map(|copy| self.place(copy, commit)).collect();
-        Publication { id, message, slots, unstored, copies }
+        Publication { id, message, slots, unstored, is_on_topic, copies }
     }
 
     /// The next place in a stream for a stored message of this size.
@@ -112,7 +113,18 @@ impl Core {
         self.pipeline.after(batch, Effect::Publish(publication));
     }
 
-    pub(super) fn publish(&mut self, Publication { id, message, slots, unstored, copies }: Publication) {
+    pub(super) fn publish(
+        &mut self,
+        Publication { id, message, slots, unstored, is_on_topic, copies }: Publication,
+    ) {
+        if is_on_topic && self.keeps_history(&message.destination) {
+            self.record(id, &message);
+            self.catch_up(id, &message, &unstored);
+        }
+        if self.advises_arrivals() {
+            let streams: Vec<_> = slots.iter().map(|slot| slot.stream).chain(unstored.clone()).collect();
+            self.advise_arrival(&message, is_on_topic, &streams);
+        }
         for slot in slots {
             self.reveal(slot, || Some(Entry::new(slot.number, id, message.clone())));
         }

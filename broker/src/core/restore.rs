@@ -30,6 +30,7 @@ impl Core {
             ids,
             ..Self::default()
         };
+        core.retroactive = super::retroactive::Retroactive::new(&core.config);
         for (id, state) in catalog.streams {
             let policy = core.policies.of(&state.key.destination).clone();
             let mut stream = Stream::new(state.key, policy, true);

@@ -16,6 +16,8 @@ pub(super) struct Routed {
     pub(super) stored: SmallVec<[StreamId; 2]>,
     /// Those that get it without.
     pub(super) unstored: SmallVec<[StreamId; 2]>,
+    /// The message reaches the topic that it names, even if no stream collects it there.
+    pub(super) is_on_topic: bool,
     /// A copy for each further topic. Queues share one, since a queue's name tells where a message came
     /// from, while only the message can tell a wildcard subscriber.
     pub(super) copies: Vec<Routed>,
@@ -23,7 +25,13 @@ pub(super) struct Routed {
 
 impl Routed {
     fn new(message: Arc<Message>) -> Self {
-        Self { message, stored: SmallVec::new(), unstored: SmallVec::new(), copies: Vec::new() }
+        Self {
+            message,
+            stored: SmallVec::new(),
+            unstored: SmallVec::new(),
+            is_on_topic: false,
+            copies: Vec::new(),
+        }
     }
 
     /// Itself and its copies.
@@ -100,6 +108,7 @@ impl Core {
             by_pattern.dedup();
         }
         let mut routed = Routed::new(message.clone());
+        routed.is_on_topic = !destination.is_queue();
         for &id in if by_pattern.is_empty() { exact } else { &by_pattern } {
             let stream = &self.streams[id];
             let is_own = sender.is_some() && stream.key.no_local.as_ref() == sender;

@@ -1,8 +1,10 @@
 //! What a connection says to the broker, and what it hears back.
 
+mod advisory;
 mod event;
 mod request;
 
+pub use advisory::Advisory;
 pub use event::{Delivery, Event, Flow, Refusal, RefusalKind, Reply};
 pub use request::{
     Ack, AckKind, Command, ConnectionSpec, ConsumerKey, ConsumerSpec, Delivered, Request, Seen,

@@ -82,6 +82,8 @@ pub struct ConnectionSpec {
     pub id: Text,
     /// Names its durable subscriptions. No two connections have the same one.
     pub client_id: Option<Text>,
+    /// Who the client says it is, which advisories pass on.
+    pub user_name: Option<Text>,
     /// Whether the client sends again what was unconfirmed when a connection broke. The broker then
     /// remembers its recent messages in order to drop repeats.
     pub resends: bool,
@@ -94,7 +96,14 @@ pub struct ConnectionSpec {
 impl ConnectionSpec {
     /// A connection with no client ID.
     pub fn new(id: impl Into<Text>, address: impl Into<Text>) -> Self {
-        Self { id: id.into(), client_id: None, resends: false, steals_link: false, address: address.into() }
+        Self {
+            id: id.into(),
+            client_id: None,
+            user_name: None,
+            resends: false,
+            steals_link: false,
+            address: address.into(),
+        }
     }
 
     /// Tells this client's messages from those of others.

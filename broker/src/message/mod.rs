@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use crate::link::Advisory;
 pub use destination::{Destination, DestinationKind};
 pub use properties::{Properties, PropertiesError, Property, Value};
 
@@ -128,6 +129,8 @@ pub struct Message {
     pub body: Option<Bytes>,
     /// Set for [`BodyKind::Blob`].
     pub blob: Option<Box<Blob>>,
+    /// What it is about, if it is one of the broker's own advisories.
+    pub advisory: Option<Arc<Advisory>>,
 }
 
 impl Message {
@@ -158,6 +161,7 @@ impl Message {
             compressed: false,
             body: None,
             blob: None,
+            advisory: None,
         }
     }
 
@@ -176,6 +180,7 @@ impl Message {
             + texts.into_iter().map(length).sum::<usize>()
             + places.into_iter().flatten().map(|place| place.name().len()).sum::<usize>()
             + self.blob.as_ref().map_or(0, |blob| length(&blob.url) + length(&blob.mime_type))
+            + self.advisory.as_ref().map_or(0, |advisory| advisory.size())
             + self.properties.encoded().len()
             + self.body.as_ref().map_or(0, Bytes::len)
     }

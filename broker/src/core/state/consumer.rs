@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::{LinkId, Place};
+use crate::core::advisory::Watched;
 use crate::core::limits;
 use crate::link::{Ack, ConsumerKey, ConsumerSpec, Delivered};
 use crate::message::{MessageId, Millis};
@@ -28,6 +29,7 @@ pub(in crate::core) struct InFlight {
     pub(in crate::core) rollbacks: u32,
     /// The client has said that its application has it.
     pub(in crate::core) received: bool,
+    pub(in crate::core) watched: Option<Box<Watched>>,
 }
 
 pub(in crate::core) struct Consumer {

@@ -1,9 +1,11 @@
 //! The core on a memory store and a clock that tests move by hand.
 
+mod advisories;
 mod connections;
 mod dispatch;
 mod memory;
 mod queues;
+mod retroactive;
 mod rig;
 mod room;
 mod routing;

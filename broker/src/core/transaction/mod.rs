@@ -263,6 +263,7 @@ impl Core {
         let mut commit = Commit::with_capacity(routed.len() + 1);
         let reveal = self.place_parked(parked, &mut commit);
         let publications: Vec<_> = routed.into_iter().map(|routed| self.place(routed, &mut commit)).collect();
+        acks.iter().for_each(|(_, delivery)| self.advise_consumed(delivery));
         let acked = acks.iter().map(|(_, delivery)| (delivery.place, delivery.bytes));
         for (place, bytes) in acked.chain(locks.iter().map(|lock| (lock.place, lock.bytes))) {
             if let Some(change) = self.consume(place, bytes) {

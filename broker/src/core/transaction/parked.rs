@@ -100,7 +100,11 @@ impl Core {
         routed: &Routed,
     ) -> Result<(), Stop> {
         let mut staging = None;
-        if routed.all().any(|copy| !copy.unstored.is_empty()) {
+        let is_recorded = |copy: &Routed| copy.is_on_topic && self.keeps_history(&copy.message.destination);
+        if routed
+            .all()
+            .any(|copy| !copy.unstored.is_empty() || is_recorded(copy) || self.advises_arrival(copy))
+        {
             let subscription = *parked.staging.get_or_insert_with(|| self.open_staging());
             let stream = *staging.insert(self.subscriptions[subscription].stream);
             self.admit_to_memory(stream, message.size() as u64)?;
@@ -227,6 +231,13 @@ impl Core {
                         return false;
                     }
                     for copy in routed.all() {
+                        if copy.is_on_topic && self.keeps_history(&copy.message.destination) {
+                            self.record(id, &copy.message);
+                        }
+                        if self.advises_arrivals() {
+                            let streams = [&copy.stored[..], &copy.unstored].concat();
+                            self.advise_arrival(&copy.message, copy.is_on_topic, &streams);
+                        }
                         copy.unstored
                             .iter()
                             .for_each(|&target| self.append_unstored(target, id, &copy.message));

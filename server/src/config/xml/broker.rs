@@ -10,6 +10,7 @@ pub(super) fn read(broker: &mut Element, config: &mut Config) {
     if let Some(name) = broker.attribute("brokerName", value::word) {
         config.broker.name = name;
     }
+    super::advisory::read_broker(broker, &mut config.broker.advisories);
     let data =
         PathBuf::from(broker.attribute("dataDirectory", value::word).as_deref().unwrap_or("activemq-data"));
     config.store.directory = data.join(folder_name(&config.broker.name)).join("KahaDB");
@@ -99,7 +100,6 @@ fn note_the_meaningless(broker: &mut Element) {
         ],
         "it concerns a replication that ActiveMQ has dropped too",
     );
-    broker.no_effect(&["advisorySupport"], "only temporary destinations are announced, and always");
     broker.no_effect(
         &["adjustUsageLimits", "diskUsageCheckRegrowThreshold", "schedulePeriodForDiskUsageCheck"],
         "a limit stays as it is given, and the disk's free space is watched besides",
@@ -145,7 +145,6 @@ fn refuse_the_absent(broker: &mut Element) {
     broker.unsupported(
         &[
             "allowTempAutoCreationOnSend",
-            "anonymousProducerAdvisorySupport",
             "brokerContext",
             "brokerId",
             "cacheTempDestinations",

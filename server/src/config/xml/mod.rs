@@ -3,6 +3,7 @@
 //! Invariant: every element and attribute is applied, noted as having no effect, or refused. [`cursor`] sees to
 //! that; each group of elements has a file that says which is which. No class is loaded and nothing is fetched.
 
+mod advisory;
 mod beans;
 mod broker;
 mod connectors;
@@ -11,6 +12,7 @@ mod persistence;
 mod placeholders;
 mod policy;
 mod property_file;
+mod retroactive;
 mod syntax;
 #[cfg(test)]
 mod tests;

@@ -60,6 +60,8 @@ fn read_policy(entry: &mut Element, send_fail: SendFail) -> Policy {
     if let Some(holds) = entry.attribute("producerFlowControl", value::boolean) {
         policy.producer_flow_control = holds;
     }
+    super::advisory::read_policy(entry, &mut policy.advisories);
+    super::retroactive::read(entry, &mut policy.retroactive);
     policy.when_full = send_fail.overridden_by(entry).map(SendFail::when_full);
     entry.child("pendingQueuePolicy", |cursor| {
         cursor.no_effect(&["fileQueueCursor", "storeCursor"], "a backlog is read from disk as it is needed");
@@ -111,19 +113,10 @@ fn note_the_meaningless(entry: &mut Element) {
 fn refuse_the_absent(entry: &mut Element) {
     const REMOVE: &str = "remove it if your applications can do without";
     for name in [
-        "advisoryForConsumed",
-        "advisoryForDelivery",
-        "advisoryForDiscardingMessages",
-        "advisoryForFastProducers",
-        "advisoryForSlowConsumers",
-        "advisoryWhenFull",
         "allConsumersExclusiveByDefault",
-        "alwaysRetroactive",
         "gcInactiveDestinations",
-        "includeBodyForAdvisory",
         "persistJMSRedelivered",
         "prioritizedMessages",
-        "sendAdvisoryIfNoConsumers",
         "strictOrderDispatch",
     ] {
         entry.only(name, false, REMOVE);
@@ -147,7 +140,6 @@ fn refuse_the_absent(entry: &mut Element) {
             "queuePrefetch",
             "slowConsumerStrategy",
             "storeUsageHighWaterMark",
-            "subscriptionRecoveryPolicy",
             "timeBeforeDispatchStarts",
             "topicPrefetch",
             "useConsumerPriority",

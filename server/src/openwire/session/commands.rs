@@ -10,7 +10,7 @@ use cairn_broker::{
 };
 
 use super::endpoints::Endpoints;
-use super::{Client, OpenWireSession, Pending, Purpose, Stage, exception};
+use super::{Client, OpenWireSession, Pending, Purpose, Stage, advisory, exception};
 use crate::net::{Effects, End};
 use crate::openwire::codec::{
     AckType, Command, ConnectionInfo, ConsumerInfo, Envelope, Frame, MessageAck, MessageRef, Name,
@@ -86,7 +86,7 @@ impl OpenWireSession {
             Command::Message(envelope) => self.send_message(envelope, frame.response_required),
             Command::MessageAck(ack) => self.acknowledge(ack),
             Command::ConsumerControl { consumer, prefetch, .. } => {
-                let set = |key| Ask::SetPrefetch(key, prefetch.try_into().unwrap_or(0));
+                let set = |key| Ask::SetPrefetch(key, advisory::prefetch(&consumer, prefetch));
                 Ok((self.endpoints.key_of(&consumer).map(set), Purpose::Plain))
             }
             Command::MessagePull { consumer, timeout, .. } => match self.endpoints.key_of(&consumer) {
@@ -157,6 +157,7 @@ impl OpenWireSession {
         }
         let mut spec = ConnectionSpec::new(info.id.clone(), self.peer.clone());
         spec.client_id.clone_from(&info.client_id);
+        spec.user_name = info.user_name;
         spec.resends = info.fault_tolerant;
         spec.steals_link = self.settings.steals_links;
         self.stage = Stage::Connecting(Client {
@@ -196,7 +197,7 @@ impl OpenWireSession {
     fn add_consumer(&mut self, info: ConsumerInfo) -> Plan {
         let id = self.own_id(&info.id)?;
         let key = self.endpoints.add_consumer(&id)?;
-        let mut spec = ConsumerSpec::new(id, info.destination, info.prefetch.try_into().unwrap_or(0));
+        let mut spec = ConsumerSpec::new(id, info.destination, advisory::prefetch(&info.id, info.prefetch));
         spec.subscription_name = info.subscription_name;
         spec.selector = info.selector.filter(|selector| !selector.trim().is_empty());
         spec.no_local = info.no_local;

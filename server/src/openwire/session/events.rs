@@ -4,7 +4,7 @@ use cairn_broker::{
     Ack, AckKind, Command as Ask, Delivered, Delivery, Event, Millis, Refusal, RefusalKind, Reply, Request,
 };
 
-use super::{OpenWireSession, Pending, Purpose, Stage, exception};
+use super::{OpenWireSession, Pending, Purpose, Stage, advisory, exception};
 use crate::net::{Effects, End, Output};
 use crate::openwire::codec::{Command, Envelope, Exception, Frame, Name, Outcome, Transaction};
 
@@ -120,7 +120,7 @@ impl OpenWireSession {
             delivery;
         // The broker takes back what was on its way to a consumer that has closed.
         let Some(consumer) = self.endpoints.consumer(key).cloned() else { return };
-        let envelope = Envelope {
+        let mut envelope = Envelope {
             destination: Some(destination),
             tag: tag.cast_signed(),
             redeliveries,
@@ -128,6 +128,7 @@ impl OpenWireSession {
             dispatched_at: now.max(message.arrival),
             ..Envelope::from(message)
         };
+        advisory::attach(&mut envelope, &self.settings.broker);
         let frame = Frame::from(Command::MessageDispatch { consumer, envelope: Some(envelope) });
         if let Err(error) = self.encoder.encode(&frame, &mut effects.output) {
             // Closing the connection would only bring the same message back, and block all behind it.

@@ -3,6 +3,7 @@
 //! Invariant: every command that asks for a response gets exactly one, unless the connection ends. Clients
 //! wait without a timeout, so a missing one is a hang.
 
+mod advisory;
 mod commands;
 mod endpoints;
 mod events;
