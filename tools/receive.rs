@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use bytes::Bytes;
-use cairn_broker::{BodyKind, Destination, Message};
+use cairn_broker::{BodyKind, Destination, Message, Selector};
 use cairn_server::client::{Client, Consumer, ConsumerOptions, body};
 
 use crate::process::{self, StopSignals};
@@ -29,6 +29,7 @@ const BROKER_GRACE: Duration = Duration::from_secs(5);
 #[command(after_help = "Examples:
   cairnmq receive queue://orders --count 1
   cairnmq receive queue://orders --timeout 2s > orders.txt
+  cairnmq receive queue://orders --selector \"region = 'east'\"
   cairnmq receive topic://news --client-id me --subscription headlines
 
 A message is acknowledged once it is written out. To take only a few, use --count, not `head`:
@@ -43,6 +44,9 @@ pub(crate) struct ReceiveArgs {
     /// Stop when no message came for this long, as in 500ms or 5s. Fails if --count was not reached
     #[arg(long, value_name = "DURATION", value_parser = units::duration)]
     timeout: Option<Duration>,
+    /// Take only the messages that match this JMS selector, as in "region = 'east' AND JMSPriority > 4"
+    #[arg(long, value_name = "CONDITION", value_parser = Selector::parse)]
+    selector: Option<Selector>,
     /// Write each body with no line feed after it
     #[arg(long)]
     raw: bool,
@@ -76,6 +80,7 @@ pub(crate) fn run(args: ReceiveArgs) -> anyhow::Result<()> {
         let mut options = ConsumerOptions::default();
         options.prefetch = args.count.unwrap_or(MAX_PREFETCH).clamp(1, MAX_PREFETCH) as u32;
         options.subscription = args.subscription.clone();
+        options.selector = args.selector.as_ref().map(|selector| selector.text().to_owned());
         let receiver = Receiver {
             consumer: client.consumer(args.destination.clone(), &options).await?,
             signals: StopSignals::catch()?,

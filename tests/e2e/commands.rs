@@ -97,3 +97,14 @@ fn too_few_messages_before_the_timeout_are_a_failure() {
     let broker = Broker::started();
     command(&broker, "receive queue://empty --count 1 --timeout 50ms").failure(&["0 of 1", "--timeout"]);
 }
+
+#[test]
+fn a_selector_takes_its_messages_and_leaves_the_rest() {
+    let broker = Broker::started();
+    command(&broker, "send queue://orders plain").success();
+    command(&broker, "send queue://orders eastern --property region=east").success();
+
+    let selected = command(&broker, "receive queue://orders --count 1 --selector region='east'");
+    assert_eq!(selected.success(), "eastern\n");
+    assert_eq!(command(&broker, "receive queue://orders --count 1").success(), "plain\n");
+}

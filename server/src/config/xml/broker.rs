@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::cursor::Element;
 use super::{connectors, persistence, policy, usage};
-use crate::config::{Config, Severity, ValueError, value};
+use crate::config::{Config, Severity, value};
 
 pub(super) fn read(broker: &mut Element, config: &mut Config) {
     if let Some(name) = broker.attribute("brokerName", value::word) {
@@ -18,6 +18,7 @@ pub(super) fn read(broker: &mut Element, config: &mut Config) {
     broker.child("persistenceAdapter", |adapter| persistence::read(adapter, config));
     let send_fail = broker.child("systemUsage", |wrapper| usage::read(wrapper, config)).unwrap_or_default();
     broker.child("destinationPolicy", |wrapper| policy::read(wrapper, send_fail, config));
+    super::destinations::read(broker, &mut config.broker);
     config.tmp_data_directory = broker.attribute("tmpDataDirectory", value::word).map(PathBuf::from);
     read_subscriber_timeout(broker, config);
     broker.child("transportConnectors", |list| connectors::read(list, config));
@@ -120,14 +121,9 @@ fn refuse_the_absent(broker: &mut Element) {
         "useLocalHostBrokerName",
         "useMirroredQueues",
         "useTempMirroredQueues",
-        "useVirtualTopics",
     ] {
         broker.only(name, false, REMOVE);
     }
-    broker.attribute("schedulePeriodForDestinationPurge", |text| match text.trim() {
-        "-1" | "0" => Ok(()),
-        _ => Err(ValueError::new(format!("this is not supported: {REMOVE}"))),
-    });
     broker.unsupported(
         &["plugins", "messageAuthorizationPolicy"],
         "CairnMQ runs no plugin and checks no login. Remove it only if every client may do everything",
@@ -144,15 +140,12 @@ fn refuse_the_absent(broker: &mut Element) {
     broker.unsupported(&["dataDirectoryFile"], "replace it with dataDirectory");
     broker.unsupported(
         &[
-            "allowTempAutoCreationOnSend",
             "brokerContext",
             "brokerId",
             "cacheTempDestinations",
             "consumerSystemUsage",
             "consumerSystemUsagePortion",
             "destinationFactory",
-            "destinationInterceptors",
-            "destinations",
             "enableMessageExpirationOnActiveDurableSubs",
             "jobSchedulerStore",
             "maxPurgedDestinationsPerSweep",

@@ -20,10 +20,8 @@ fn read_connector(element: &mut Element) -> Option<ConnectorConfig> {
 
     let name = element.attribute("name", value::word);
     let allow_link_stealing = element.attribute("allowLinkStealing", value::boolean);
-    element.no_effect(
-        &["disableAsyncDispatch", "enableStatusMonitor", "taskRunnerFactory"],
-        "it tunes ActiveMQ's threads",
-    );
+    element.no_effect(&["disableAsyncDispatch"], "dispatch never blocks a producer or another consumer");
+    element.no_effect(&["enableStatusMonitor", "taskRunnerFactory"], "it tunes ActiveMQ's threads");
     element.no_effect(&["displayStackTrace", "warnOnRemoteClose"], "it tunes ActiveMQ's log");
     element.no_effect(
         &[

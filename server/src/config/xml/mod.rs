@@ -8,6 +8,8 @@ mod beans;
 mod broker;
 mod connectors;
 mod cursor;
+mod destinations;
+mod dispatch;
 mod persistence;
 mod placeholders;
 mod policy;

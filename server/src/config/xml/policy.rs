@@ -73,6 +73,7 @@ fn read_policy(entry: &mut Element, send_fail: SendFail) -> Policy {
     if policy.backlog_counts_as_memory && (entry.has("topic") || entry.has("tempTopic")) {
         entry.say(Severity::Note, "<vmQueueCursor> has no effect on a topic".to_owned());
     }
+    super::dispatch::read(entry, &mut policy);
     note_the_meaningless(entry);
     refuse_the_absent(entry);
     policy
@@ -112,38 +113,16 @@ fn note_the_meaningless(entry: &mut Element) {
 
 fn refuse_the_absent(entry: &mut Element) {
     const REMOVE: &str = "remove it if your applications can do without";
-    for name in [
-        "allConsumersExclusiveByDefault",
-        "gcInactiveDestinations",
-        "persistJMSRedelivered",
-        "prioritizedMessages",
-        "strictOrderDispatch",
-    ] {
-        entry.only(name, false, REMOVE);
-    }
     entry.unsupported(&["destination"], "replace it with queue or topic");
     entry.unsupported(
         &[
-            "consumersBeforeDispatchStarts",
             "deadLetterStrategy",
-            "dispatchPolicy",
-            "durableTopicPrefetch",
             "expireMessagesPeriod",
-            "inactiveTimeoutBeforeGC",
-            "inactiveTimoutBeforeGC",
             "maxDestinations",
             "messageEvictionStrategy",
-            "messageGroupMapFactory",
-            "messageGroupMapFactoryType",
             "pendingMessageLimitStrategy",
-            "queueBrowserPrefetch",
-            "queuePrefetch",
             "slowConsumerStrategy",
             "storeUsageHighWaterMark",
-            "timeBeforeDispatchStarts",
-            "topicPrefetch",
-            "useConsumerPriority",
-            "usePrefetchExtension",
         ],
         REMOVE,
     );

@@ -1,4 +1,5 @@
 mod limits;
+mod routing;
 
 use std::fs;
 use std::path::{Path, PathBuf};
