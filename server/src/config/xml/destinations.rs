@@ -43,16 +43,24 @@ pub(super) fn read(broker: &mut Element, config: &mut BrokerConfig) {
     }
 }
 
+/// A pattern names nothing that could be made or sent to.
+fn target(text: &str) -> Result<String, ValueError> {
+    if text.split(['.', ',']).any(|part| matches!(part.trim(), "*" | ">")) {
+        return Err(ValueError::new("this is a pattern; name each destination in full"));
+    }
+    value::word(text)
+}
+
 /// The `<queue>` and `<topic>` children.
 fn read_names(list: &mut Element) -> Vec<Destination> {
     let mut found = Vec::new();
     for (tag, kind) in KINDS {
         list.children(tag, |element| {
             let name = if element.has("name") && !element.has("physicalName") {
-                element.attribute("name", value::word)
+                element.attribute("name", target)
             } else {
                 element.no_effect(&["name"], "physicalName names the destination");
-                element.required("physicalName", value::word)
+                element.required("physicalName", target)
             };
             found.extend(name.map(|name| Destination::new(kind, name)));
         });
@@ -118,7 +126,7 @@ fn read_filtered(element: &mut Element) -> Option<(Destination, Option<Selector>
         Selector::parse(text).map_err(|cause| ValueError::new(cause.to_string()))
     });
     let [queue, topic] =
-        KINDS.map(|(tag, kind)| element.attribute(tag, value::word).map(|name| Destination::new(kind, name)));
+        KINDS.map(|(tag, kind)| element.attribute(tag, target).map(|name| Destination::new(kind, name)));
     if element.has("queue") == element.has("topic") {
         element.say(Severity::Error, "<filteredDestination> needs exactly one of queue and topic".to_owned());
     }

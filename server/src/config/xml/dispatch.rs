@@ -25,7 +25,7 @@ pub(super) fn read(entry: &mut Element, policy: &mut Policy) {
     });
     entry.no_effect(
         &["messageGroupMapFactory", "messageGroupMapFactoryType"],
-        "a queue has one way to remember which consumer has which group",
+        "a group always keeps its consumer, however many groups there are",
     );
     let extension = entry.attribute("usePrefetchExtension", |text| match value::boolean(text)? {
         true => Ok(()),

@@ -80,6 +80,7 @@ fn an_empty_list_of_interceptors_replaces_the_default_virtual_topic() {
 #[test]
 fn a_forwarding_that_cannot_work_is_refused() {
     assert_refused(forward_to(""), "would discard every message");
+    assert_refused(forward_to("<queue physicalName='b.>'/>"), "this is a pattern");
     assert_refused(forward_to("<queue/>"), "needs the attribute physicalName");
     assert_refused(forward_to("<filteredDestination selector='n >' queue='b'/>"), "position 4");
     assert_refused(forward_to("<filteredDestination selector='n'/>"), "exactly one of queue and topic");
