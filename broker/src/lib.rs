@@ -47,6 +47,7 @@ pub mod store;
 pub use config::{AdvisoryConfig, AdvisoryPolicy, Recovery, RetroactivePolicy};
 pub use config::{BrokerConfig, Policy, WhenFull};
 pub use config::{Composite, DispatchPolicy, VirtualDestination, VirtualTopic};
+pub use config::{DeadLetterName, DeadLetterStrategy, DeadLetterTarget, IndividualDeadLetters};
 pub use engine::{Broker, Link};
 pub use link::Advisory;
 pub use link::{

@@ -1,6 +1,7 @@
 //! The broker's settings. Their names and defaults are ActiveMQ's.
 
 mod advisory;
+mod dead_letter;
 mod policy;
 mod retroactive;
 mod routing;
@@ -9,6 +10,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use advisory::{AdvisoryConfig, AdvisoryPolicy};
+pub(crate) use dead_letter::default_dead_letter_queue;
+pub use dead_letter::{DeadLetterName, DeadLetterStrategy, DeadLetterTarget, IndividualDeadLetters};
 pub use policy::{Policy, WhenFull};
 pub use retroactive::{Recovery, RetroactivePolicy};
 

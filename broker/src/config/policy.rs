@@ -2,12 +2,19 @@
 
 use std::time::Duration;
 
+use super::DeadLetterStrategy;
+
 /// A `policyEntry`.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Policy {
     /// `memoryLimit`: the bytes of messages kept in memory for a queue, or for each subscription to a topic.
     pub memory_limit: Option<u64>,
+    /// `deadLetterStrategy`.
+    pub dead_letters: DeadLetterStrategy,
+    /// `expireMessagesPeriod`: expired messages are looked for at least this often. Without it they are found
+    /// only on their way to a consumer.
+    pub expire_messages_period: Option<Duration>,
     /// `vmQueueCursor`: the whole backlog counts against the memory limits, and none goes to temporary files.
     pub backlog_counts_as_memory: bool,
     /// The advisories that it sends only if asked to.
@@ -28,6 +35,8 @@ impl Default for Policy {
     fn default() -> Self {
         Self {
             memory_limit: None,
+            dead_letters: DeadLetterStrategy::default(),
+            expire_messages_period: Some(Duration::from_secs(30)),
             backlog_counts_as_memory: false,
             advisories: Default::default(),
             retroactive: Default::default(),

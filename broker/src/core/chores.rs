@@ -14,12 +14,12 @@ pub(super) struct Timer {
 }
 
 impl Timer {
-    fn due(self, period: Millis) -> Millis {
+    pub(super) fn due(self, period: Millis) -> Millis {
         self.last.saturating_add(period.max(1))
     }
 
     /// Whether it is time, which it also is when the clock has been set back.
-    fn fires(&mut self, period: Millis, now: Millis) -> bool {
+    pub(super) fn fires(&mut self, period: Millis, now: Millis) -> bool {
         let fires = now >= self.due(period) || now < self.last;
         if fires {
             self.last = now;
@@ -50,7 +50,7 @@ impl Core {
             .then(|| self.chores.held.due(HELD_MILLIS));
         let abandoned = self.config.offline_subscriber_timeout.map(|_| self.chores.abandoned.due(schedule));
         let inactive = self.purge_period().map(|period| self.chores.inactive.due(period));
-        [held, inactive, abandoned].into_iter().flatten().min()
+        [held, self.sweeps.due(), inactive, abandoned].into_iter().flatten().min()
     }
 
     fn purge_period(&self) -> Option<Millis> {
@@ -67,6 +67,7 @@ impl Core {
             self.retry_reads();
             self.retry_deferred();
         }
+        self.sweep_if_due();
         if let Some(timeout) = self.config.offline_subscriber_timeout
             && self.chores.abandoned.fires(millis(self.config.offline_subscriber_schedule), self.now)
             && !self.stopping

@@ -205,6 +205,7 @@ impl Core {
         self.streams[subscription.stream].active.insert(id);
         if subscription.offline_since.take().is_some() {
             self.pipeline.commit_lazily(Change::Presence { subscription: id, offline_since: None }, self.now);
+            self.pass_removed(id);
         }
         self.mark_dirty(id);
     }

@@ -1,10 +1,11 @@
 //! Work for the reader's thread, and the way back for its results.
 
 use super::Core;
+use super::expiry::Step;
 use super::load::Read;
 use super::memory::Spill;
 use crate::scratch::Scratch;
-use crate::store::{Page, Store, StoreError};
+use crate::store::{Expiry, Page, Store, StoreError};
 
 /// Errands run one at a time and in order, so a temporary file is never removed under a read.
 #[derive(Debug)]
@@ -13,6 +14,7 @@ pub(crate) struct Errand(pub(super) Task);
 #[derive(Debug)]
 pub(super) enum Task {
     Read(Read),
+    Sweep(Step),
     Spill(Spill),
     Discard(Vec<u64>),
 }
@@ -23,6 +25,7 @@ pub(crate) struct Report(Outcome);
 #[derive(Debug)]
 enum Outcome {
     Loaded(Read, Option<Page>),
+    Swept(Step, Vec<Expiry>),
     Spilled(Spill, Result<(), String>),
     Nothing,
 }
@@ -34,6 +37,7 @@ impl Errand {
                 let page = read.run(store, scratch)?;
                 Outcome::Loaded(read, page)
             }
+            Task::Sweep(step) => Outcome::Swept(step, step.run(store)?),
             Task::Spill(spill) => {
                 let outcome = spill.run(scratch);
                 Outcome::Spilled(spill, outcome)
@@ -67,6 +71,7 @@ impl Core {
         match outcome {
             Outcome::Loaded(read, Some(page)) => self.loaded(&read, page),
             Outcome::Loaded(read, None) => self.failed_reads.push(read),
+            Outcome::Swept(step, due) => self.swept(step, &due),
             Outcome::Spilled(spill, outcome) => self.spilled(&spill, outcome),
             Outcome::Nothing => {}
         }

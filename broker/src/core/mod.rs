@@ -16,6 +16,7 @@ mod deliver;
 mod destinations;
 mod dispatch;
 mod errand;
+mod expiry;
 mod groups;
 mod limits;
 mod load;
@@ -50,7 +51,9 @@ use crate::store::{Room, StreamId, SubscriptionId};
 use catalog::Names;
 use chores::Chores;
 use connect::Clients;
+use dead_letter::Burials;
 use errand::Task;
+use expiry::Sweeps;
 use memory::Spills;
 use pipeline::{Effect, Pipeline};
 use policies::Policies;
@@ -101,6 +104,8 @@ pub(crate) struct Core {
     failed_reads: Vec<load::Read>,
     usage: Usage,
     spills: Spills,
+    burials: Burials,
+    sweeps: Sweeps,
     forwardings: Vec<Forwarding>,
 
     /// Subscriptions that may have something to deliver.
@@ -109,8 +114,6 @@ pub(crate) struct Core {
     deferred: BTreeSet<SubscriptionId>,
     /// Streams whose tails may be too long.
     grown: BTreeSet<StreamId>,
-    /// Subscriptions that have condemned messages.
-    burying: BTreeSet<SubscriptionId>,
     /// Pulls by the time at which they give up.
     pulls: BTreeSet<(Millis, ConsumerId)>,
     /// Connections that have held requests, in the order of their turn.

@@ -153,6 +153,9 @@ impl Core {
         let lane = &mut stream.lanes[index];
         lane.last = next(&mut lane.assigned);
         lane.keep(Entry::new(lane.last, id, message.clone()), stream.subscriptions.len(), &mut self.usage);
+        if message.expiration != 0 {
+            self.sweeps.watch(stream_id);
+        }
         self.wake_stream(stream_id);
     }
 

@@ -2,6 +2,8 @@
 
 use bytes::Bytes;
 
+use super::dead_letter::Burials;
+use super::expiry::Sweeps;
 use super::policies::Policies;
 use super::state::{Stream, Subscription};
 use super::{Core, Ids, resend};
@@ -24,6 +26,8 @@ impl Core {
         };
         let mut core = Self {
             virtuals: super::virtuals::Virtuals::new(&config),
+            burials: Burials::new(&config),
+            sweeps: Sweeps::new(&config),
             policies: Policies::new(&config.policies),
             config,
             now,

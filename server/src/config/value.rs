@@ -93,6 +93,14 @@ pub(super) fn interval(text: &str) -> Result<Duration, ValueError> {
     }
 }
 
+/// A time that 0 or a negative number turns off.
+pub(super) fn optional_duration(text: &str) -> Result<Option<Duration>, ValueError> {
+    if text.trim().parse::<i64>().is_ok_and(i64::is_negative) {
+        return Ok(None);
+    }
+    Ok(Some(parse_duration(text)?).filter(|duration| !duration.is_zero()))
+}
+
 /// Takes the words that Spring takes.
 pub(super) fn boolean(text: &str) -> Result<bool, ValueError> {
     match text.trim().to_ascii_lowercase().as_str() {

@@ -1,8 +1,10 @@
 //! A densely numbered sequence of messages, and those of them that are not in the store.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry::Occupied;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Excluded, Unbounded};
 
+use crate::message::Millis;
 use crate::store::{self, Entry, NumberSet};
 
 /// What the whole broker holds. Whatever takes or frees some of it keeps this up to date.
@@ -40,6 +42,8 @@ pub(in crate::core) struct Lane {
     /// Of a stored lane a cache, of an unstored one the only copy.
     tail: BTreeMap<u64, Kept>,
     pub(in crate::core) tail_bytes: u64,
+    /// The expirations and numbers of those in an unstored tail that expire.
+    expiries: BTreeSet<(Millis, u64)>,
     /// The older messages of an unstored lane, by each page's last number.
     spilled: BTreeMap<u64, SpilledPage>,
     /// Its oldest messages are being written to a page.
@@ -75,6 +79,7 @@ impl Lane {
             removed,
             tail,
             tail_bytes: 0,
+            expiries: BTreeSet::new(),
             spilled,
             is_spilling: false,
         }
@@ -108,6 +113,9 @@ impl Lane {
         let bytes = entry.message.size() as u64;
         self.tail_bytes += bytes;
         usage.memory += bytes;
+        if !self.stored && entry.message.expiration != 0 {
+            self.expiries.insert((entry.message.expiration, entry.number));
+        }
         self.tail.insert(entry.number, Kept { entry, bytes, wanted });
     }
 
@@ -116,11 +124,12 @@ impl Lane {
         if let Occupied(mut kept) = self.tail.entry(number) {
             kept.get_mut().wanted -= 1;
             if kept.get().wanted == 0 {
-                let bytes = kept.remove().bytes;
-                self.tail_bytes -= bytes;
-                usage.memory -= bytes;
+                let kept = kept.remove();
+                self.let_go(&kept, usage);
             }
-        } else if let Some((&last, page)) = self.spilled.range_mut(number..).next() {
+        } else if let Some((&last, page)) = self.spilled.range_mut(number..).next()
+            && !self.removed.contains(number)
+        {
             page.wanted -= 1;
             if page.wanted == 0 {
                 usage.discard(page);
@@ -136,9 +145,26 @@ impl Lane {
 
     fn pop_oldest(&mut self, usage: &mut Usage) -> Option<usize> {
         let (_, kept) = self.tail.pop_first()?;
+        self.let_go(&kept, usage);
+        Some(kept.wanted)
+    }
+
+    /// Drops a message from the tail whoever needs it, and returns whether it was there.
+    pub(in crate::core) fn forget(&mut self, number: u64, usage: &mut Usage) -> bool {
+        self.tail.remove(&number).inspect(|kept| self.let_go(kept, usage)).is_some()
+    }
+
+    fn let_go(&mut self, kept: &Kept, usage: &mut Usage) {
         self.tail_bytes -= kept.bytes;
         usage.memory -= kept.bytes;
-        Some(kept.wanted)
+        if !self.expiries.is_empty() {
+            self.expiries.remove(&(kept.entry.message.expiration, kept.entry.number));
+        }
+    }
+
+    /// The expiration and number that follow `after` in an unstored tail.
+    pub(in crate::core) fn next_expiry(&self, after: (Millis, u64)) -> Option<(Millis, u64)> {
+        self.expiries.range((Excluded(after), Unbounded)).next().copied()
     }
 
     /// The oldest messages of the tail are in `page` now.

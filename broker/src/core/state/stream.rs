@@ -25,6 +25,8 @@ pub(in crate::core) struct Stream {
     pub(in crate::core) active: BTreeSet<SubscriptionId>,
     /// The size of its stored backlog, if its policy counts that as memory.
     pub(in crate::core) counted: u64,
+    /// The subscription that waited for the last message that expired.
+    pub(in crate::core) laggard: Option<SubscriptionId>,
 }
 
 impl Stream {
@@ -32,7 +34,17 @@ impl Stream {
         let (subscriptions, active) = Default::default();
         // It was read when the subscription was made. If that fails now, too much is better than too little.
         let selector = key.selector.as_deref().and_then(|text| Selector::parse(text).ok()).map(Arc::new);
-        Self { key, selector, policy, stored, lanes: Vec::new(), subscriptions, active, counted: 0 }
+        Self {
+            key,
+            selector,
+            policy,
+            stored,
+            lanes: Vec::new(),
+            subscriptions,
+            active,
+            counted: 0,
+            laggard: None,
+        }
     }
 
     /// The lane of this kind, which is added if there is none.

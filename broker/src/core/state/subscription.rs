@@ -86,6 +86,11 @@ impl Subscription {
         }
     }
 
+    /// Whether this message waits for a consumer.
+    pub(in crate::core) fn is_available(&self, index: LaneIndex, lane: &Lane, number: u64) -> bool {
+        !self.taken.get(index).is_some_and(|taken| taken.contains(number)) && !lane.removed.contains(number)
+    }
+
     /// Passes over numbers that the store did not return: acknowledged ones, or damaged ones, which stay
     /// in the store for repair.
     pub(in crate::core) fn skip(

@@ -2,7 +2,9 @@
 
 mod advisories;
 mod connections;
+mod dead_letters;
 mod dispatch;
+mod expiry;
 mod memory;
 mod queues;
 mod retroactive;

@@ -105,6 +105,17 @@ impl<'a> Element<'a> {
         Some(Self::visit(self.reading, first, read))
     }
 
+    /// The one of several alternative children that was read. None or several is an error.
+    pub(super) fn one_of<T>(&self, read: impl IntoIterator<Item = Option<T>>) -> Option<T> {
+        let mut given: Vec<T> = read.into_iter().flatten().collect();
+        // An unknown child is reported by itself.
+        if given.len() > 1 || (given.is_empty() && self.children.is_empty()) {
+            let names: Vec<_> = self.known_children.iter().map(|(_, name)| format!("<{name}>")).collect();
+            self.say(Severity::Error, format!("<{}> needs exactly one of {}", self.name(), names.join(", ")));
+        }
+        given.pop()
+    }
+
     /// Reads each child of a name, in order.
     pub(super) fn children(&mut self, name: &'static str, mut read: impl FnMut(&mut Self)) {
         for child in self.take_children(name) {

@@ -10,6 +10,7 @@ mod connectors;
 mod cursor;
 mod destinations;
 mod dispatch;
+mod dead_letter;
 mod persistence;
 mod placeholders;
 mod policy;

@@ -63,6 +63,7 @@ fn read_policy(entry: &mut Element, send_fail: SendFail) -> Policy {
     super::advisory::read_policy(entry, &mut policy.advisories);
     super::retroactive::read(entry, &mut policy.retroactive);
     policy.when_full = send_fail.overridden_by(entry).map(SendFail::when_full);
+    super::dead_letter::read(entry, &mut policy);
     entry.child("pendingQueuePolicy", |cursor| {
         cursor.no_effect(&["fileQueueCursor", "storeCursor"], "a backlog is read from disk as it is needed");
         if cursor.child("vmQueueCursor", |_| ()).is_some() {
@@ -118,6 +119,11 @@ fn refuse_the_absent(entry: &mut Element) {
         &[
             "deadLetterStrategy",
             "expireMessagesPeriod",
+            "consumersBeforeDispatchStarts",
+            "dispatchPolicy",
+            "durableTopicPrefetch",
+            "inactiveTimeoutBeforeGC",
+            "inactiveTimoutBeforeGC",
             "maxDestinations",
             "messageEvictionStrategy",
             "pendingMessageLimitStrategy",

@@ -117,6 +117,8 @@ fn a_wrong_limit_or_policy_stops_start_up_with_its_cause() {
         (entries("<policyEntry queue='a' memoryLimt='1mb'/>"), "Did you mean `memoryLimit`?"),
         (entries("<policyEntry queue='a' maxDestinations='5'/>"), "not supported"),
         (entries("<policyEntry queue='a'><deadLetterStrategy/></policyEntry>"), "is not supported"),
+        (entries("<policyEntry queue='a' prioritizedMessages='true'/>"), "not supported"),
+        (entries("<policyEntry queue='a'><deadLetterStrategy/></policyEntry>"), "needs exactly one of"),
     ] {
         assert_refused(broker("", &children), cause);
     }
