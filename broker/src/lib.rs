@@ -44,6 +44,7 @@ mod selector;
 mod simulation;
 pub mod store;
 
+pub use config::{AbortStrategy, AckPatience, Eviction, PendingLimit, SlowConsumerPolicy};
 pub use config::{AdvisoryConfig, AdvisoryPolicy, Recovery, RetroactivePolicy};
 pub use config::{BrokerConfig, Policy, WhenFull};
 pub use config::{Composite, DispatchPolicy, VirtualDestination, VirtualTopic};

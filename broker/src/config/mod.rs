@@ -5,6 +5,7 @@ mod dead_letter;
 mod policy;
 mod retroactive;
 mod routing;
+mod slow_consumer;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -14,6 +15,7 @@ pub(crate) use dead_letter::default_dead_letter_queue;
 pub use dead_letter::{DeadLetterName, DeadLetterStrategy, DeadLetterTarget, IndividualDeadLetters};
 pub use policy::{Policy, WhenFull};
 pub use retroactive::{Recovery, RetroactivePolicy};
+pub use slow_consumer::{AbortStrategy, AckPatience, Eviction, PendingLimit, SlowConsumerPolicy};
 
 pub use routing::{Composite, DispatchPolicy, VirtualDestination, VirtualTopic};
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::DeadLetterStrategy;
+use super::{DeadLetterStrategy, SlowConsumerPolicy};
 
 /// A `policyEntry`.
 #[derive(Clone, Debug, PartialEq)]
@@ -15,6 +15,8 @@ pub struct Policy {
     /// `expireMessagesPeriod`: expired messages are looked for at least this often. Without it they are found
     /// only on their way to a consumer.
     pub expire_messages_period: Option<Duration>,
+    /// What happens to consumers that do not keep up.
+    pub slow_consumers: SlowConsumerPolicy,
     /// `vmQueueCursor`: the whole backlog counts against the memory limits, and none goes to temporary files.
     pub backlog_counts_as_memory: bool,
     /// The advisories that it sends only if asked to.
@@ -35,6 +37,7 @@ impl Default for Policy {
     fn default() -> Self {
         Self {
             memory_limit: None,
+            slow_consumers: SlowConsumerPolicy::default(),
             dead_letters: DeadLetterStrategy::default(),
             expire_messages_period: Some(Duration::from_secs(30)),
             backlog_counts_as_memory: false,

@@ -207,12 +207,15 @@ impl Core {
             self.pipeline.commit_lazily(Change::Presence { subscription: id, offline_since: None }, self.now);
             self.pass_removed(id);
         }
+        self.limit_pending(consumer, id);
+        self.watch_consumer(consumer, id);
         self.mark_dirty(id);
     }
 
     pub(super) fn remove_consumer(&mut self, link: LinkId, key: ConsumerKey, seen: Seen) {
         let Some(id) = self.connections[link].consumers.remove(&key) else { return };
         self.cancel_pull(id);
+        self.slow_consumers.forget(id);
         let Some(mut consumer) = self.consumers.remove(&id) else { return };
         self.advise_consumer_removed(id, &consumer.spec);
         for subscription in std::mem::take(&mut consumer.subscriptions) {

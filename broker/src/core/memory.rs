@@ -85,6 +85,9 @@ impl Core {
         let is_short = self.usage.memory > spill_mark(self.config.memory_limit);
         let mut holds_unstored = false;
         while let Some(id) = self.grown.pop_first() {
+            if self.streams.get(&id).is_some_and(|stream| stream.evictor.is_some()) {
+                self.evict(id);
+            }
             let Some(stream) = self.streams.get_mut(&id) else { continue };
             let own_limit = stream.policy.memory_limit.unwrap_or(u64::MAX);
             let cache =

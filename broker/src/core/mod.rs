@@ -16,6 +16,7 @@ mod deliver;
 mod destinations;
 mod dispatch;
 mod errand;
+mod eviction;
 mod expiry;
 mod groups;
 mod limits;
@@ -31,6 +32,7 @@ mod resend;
 mod restore;
 mod retroactive;
 mod route;
+mod slow_consumers;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -58,6 +60,7 @@ use memory::Spills;
 use pipeline::{Effect, Pipeline};
 use policies::Policies;
 use resend::Resends;
+use slow_consumers::SlowConsumers;
 use state::{Connection, Consumer, ConsumerId, InFlight, Stream, Subscription, Table, Usage};
 use transaction::{Branches, Forwarding};
 
@@ -106,6 +109,7 @@ pub(crate) struct Core {
     spills: Spills,
     burials: Burials,
     sweeps: Sweeps,
+    slow_consumers: SlowConsumers,
     forwardings: Vec<Forwarding>,
 
     /// Subscriptions that may have something to deliver.

@@ -108,6 +108,8 @@ pub enum RefusalKind {
     UnknownTransaction,
     /// Another connection has taken this one's place.
     Replaced,
+    /// A consumer of the connection did not keep up.
+    TooSlow,
     /// The broker is stopping.
     Stopping,
 }

@@ -93,9 +93,14 @@ pub(super) fn interval(text: &str) -> Result<Duration, ValueError> {
     }
 }
 
+/// ActiveMQ turns many limits off with a negative number.
+pub(super) fn is_negative(text: &str) -> bool {
+    text.trim().parse::<i64>().is_ok_and(i64::is_negative)
+}
+
 /// A time that 0 or a negative number turns off.
 pub(super) fn optional_duration(text: &str) -> Result<Option<Duration>, ValueError> {
-    if text.trim().parse::<i64>().is_ok_and(i64::is_negative) {
+    if is_negative(text) {
         return Ok(None);
     }
     Ok(Some(parse_duration(text)?).filter(|duration| !duration.is_zero()))

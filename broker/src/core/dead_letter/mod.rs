@@ -66,14 +66,11 @@ impl Core {
     /// Takes an available message away from consumers.
     pub(super) fn condemn(&mut self, place: Place, cause: Cause) {
         let subscription = &mut self.subscriptions[place.subscription];
+        if subscription.fleeting {
+            return self.drop_fleeting(place);
+        }
         subscription.taken(place.lane).insert(place.number);
         subscription.redeliveries.remove(&(place.lane, place.number));
-        if subscription.fleeting {
-            subscription.unload(place.lane, place.number, &mut self.usage.memory);
-            self.streams[subscription.stream].lanes[place.lane].release(place.number, &mut self.usage);
-            self.room_changed = true;
-            return;
-        }
         subscription.condemned.insert(place.lane, place.number, cause);
         if !std::mem::replace(&mut subscription.condemned.is_queued, true) {
             self.burials.queue.push_back(place.subscription);

@@ -49,6 +49,8 @@ pub(in crate::core) struct Consumer {
     pub(in crate::core) rejected: Vec<InFlight>,
     /// The tag of its latest delivery.
     pub(in crate::core) last_tag: u64,
+    /// How many acknowledgements it has sent.
+    pub(in crate::core) acks: u64,
     /// Its deliveries have this tag or a higher one.
     first_tag: u64,
     /// In order of tag.
@@ -76,6 +78,7 @@ impl Consumer {
             starved: false,
             rejected: Vec::new(),
             last_tag: 0,
+            acks: 0,
             first_tag,
             unacked: VecDeque::new(),
             buffered: 0,
@@ -90,6 +93,11 @@ impl Consumer {
     /// The messages that it holds.
     pub(in crate::core) fn places(&self) -> impl Iterator<Item = Place> {
         self.unacked.iter().map(|delivery| delivery.place)
+    }
+
+    /// How many more deliveries it would take.
+    pub(in crate::core) fn spare_prefetch(&self) -> usize {
+        if self.has_room() { (self.prefetch as usize).saturating_sub(self.buffered).max(1) } else { 0 }
     }
 
     pub(in crate::core) fn push(&mut self, delivery: InFlight) {
@@ -141,6 +149,7 @@ impl Consumer {
     }
 
     pub(in crate::core) fn mark_received(&mut self, range: RangeInclusive<usize>) {
+        self.acks += 1;
         for delivery in self.unacked.range_mut(range) {
             self.buffered -= usize::from(!delivery.received);
             delivery.received = true;

@@ -46,6 +46,8 @@ pub(in crate::core) struct Lane {
     expiries: BTreeSet<(Millis, u64)>,
     /// The older messages of an unstored lane, by each page's last number.
     spilled: BTreeMap<u64, SpilledPage>,
+    /// The sum of their [`SpilledPage::wanted`].
+    spilled_count: usize,
     /// Its oldest messages are being written to a page.
     pub(in crate::core) is_spilling: bool,
 }
@@ -81,6 +83,7 @@ impl Lane {
             tail_bytes: 0,
             expiries: BTreeSet::new(),
             spilled,
+            spilled_count: 0,
             is_spilling: false,
         }
     }
@@ -97,6 +100,11 @@ impl Lane {
     /// Whether any are in memory or in temporary files.
     pub(in crate::core) fn has_messages(&self) -> bool {
         !self.tail.is_empty() || !self.spilled.is_empty()
+    }
+
+    /// How many an unstored lane with one subscription holds.
+    pub(in crate::core) fn len(&self) -> usize {
+        self.tail.len() + self.spilled_count
     }
 
     /// The tail, oldest first.
@@ -131,6 +139,7 @@ impl Lane {
             && !self.removed.contains(number)
         {
             page.wanted -= 1;
+            self.spilled_count -= 1;
             if page.wanted == 0 {
                 usage.discard(page);
                 self.spilled.remove(&last);
@@ -175,6 +184,7 @@ impl Lane {
         if page.wanted == 0 {
             usage.discard(&page);
         } else {
+            self.spilled_count += page.wanted;
             self.spilled.insert(page.last, page);
         }
     }
@@ -182,6 +192,7 @@ impl Lane {
     /// Lets go of everything, as its stream ends.
     pub(in crate::core) fn clear(&mut self, usage: &mut Usage) {
         self.trim(0, usage);
+        self.spilled_count = 0;
         std::mem::take(&mut self.spilled).values().for_each(|page| usage.discard(page));
     }
 }

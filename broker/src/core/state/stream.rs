@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Lane;
 use crate::config::Policy;
+use crate::core::eviction::Evictor;
 use crate::message::{Destination, Message};
 use crate::selector::Selector;
 use crate::store::{self, StreamKey, SubscriptionId};
@@ -27,6 +28,8 @@ pub(in crate::core) struct Stream {
     pub(in crate::core) counted: u64,
     /// The subscription that waited for the last message that expired.
     pub(in crate::core) laggard: Option<SubscriptionId>,
+    /// Set if its non-durable subscriber has a pending limit.
+    pub(in crate::core) evictor: Option<Box<Evictor>>,
 }
 
 impl Stream {
@@ -44,6 +47,7 @@ impl Stream {
             active,
             counted: 0,
             laggard: None,
+            evictor: None,
         }
     }
 

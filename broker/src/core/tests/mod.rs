@@ -11,6 +11,7 @@ mod retroactive;
 mod rig;
 mod room;
 mod routing;
+mod slow_consumers;
 mod topics;
 mod transactions;
 mod xa;

@@ -8,14 +8,15 @@ mod beans;
 mod broker;
 mod connectors;
 mod cursor;
+mod dead_letter;
 mod destinations;
 mod dispatch;
-mod dead_letter;
 mod persistence;
 mod placeholders;
 mod policy;
 mod property_file;
 mod retroactive;
+mod slow_consumer;
 mod syntax;
 #[cfg(test)]
 mod tests;

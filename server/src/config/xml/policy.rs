@@ -64,6 +64,7 @@ fn read_policy(entry: &mut Element, send_fail: SendFail) -> Policy {
     super::retroactive::read(entry, &mut policy.retroactive);
     policy.when_full = send_fail.overridden_by(entry).map(SendFail::when_full);
     super::dead_letter::read(entry, &mut policy);
+    policy.slow_consumers = super::slow_consumer::read(entry);
     entry.child("pendingQueuePolicy", |cursor| {
         cursor.no_effect(&["fileQueueCursor", "storeCursor"], "a backlog is read from disk as it is needed");
         if cursor.child("vmQueueCursor", |_| ()).is_some() {
@@ -128,6 +129,10 @@ fn refuse_the_absent(entry: &mut Element) {
             "messageEvictionStrategy",
             "pendingMessageLimitStrategy",
             "slowConsumerStrategy",
+            "messageGroupMapFactory",
+            "messageGroupMapFactoryType",
+            "queueBrowserPrefetch",
+            "queuePrefetch",
             "storeUsageHighWaterMark",
         ],
         REMOVE,
