@@ -18,8 +18,8 @@ const KEY_PREFIX: u8 = b'x';
 const VERSION: u8 = 1;
 /// A record takes no further item once it has this much.
 const RECORD_BYTES: usize = 256 << 10;
-/// The most lanes in one item. A message with more has several items.
-const ITEM_LANES: usize = 4_096;
+/// The most streams in one item. A message with more has several items.
+const ITEM_STREAMS: usize = 4_096;
 
 const QUEUE: u8 = 1;
 const SEND: u8 = 2;
@@ -37,12 +37,13 @@ pub(crate) struct StoredBranch {
     pub(crate) receipts: Vec<Receipt>,
 }
 
-/// A held message, and the lanes in which a commit places it.
+/// A held message, and the streams in which a commit places it.
 #[derive(Debug, PartialEq)]
 pub(crate) struct StoredSend {
     pub(crate) id: u64,
     pub(crate) bytes: u64,
-    pub(crate) lanes: Vec<(StreamId, Lane)>,
+    pub(crate) priority: u8,
+    pub(crate) streams: Vec<StreamId>,
 }
 
 /// A message that a commit acknowledges.
@@ -88,10 +89,10 @@ impl StoredBranch {
             put_destination(out, destination);
         }
         for send in &self.sends {
-            for lanes in send.lanes.chunks(ITEM_LANES) {
+            for streams in send.streams.chunks(ITEM_STREAMS) {
                 let out = next(&mut parts);
-                put(out, (SEND, send.id, send.bytes, lanes.len() as u64));
-                lanes.iter().for_each(|&(stream, lane)| put(out, (stream.0, lane)));
+                put(out, (SEND, send.id, send.bytes, send.priority, streams.len() as u64));
+                streams.iter().for_each(|stream| put(out, stream.0));
             }
         }
         for it in &self.receipts {
@@ -139,12 +140,12 @@ impl StoredBranch {
             match take(input)? {
                 QUEUE => self.queues.push((StreamId(take(input)?), take_destination(input)?)),
                 SEND => {
-                    let (id, bytes, count): (u64, u64, u64) = take(input)?;
-                    let lanes = (0..count).map(|_| Ok((StreamId(take(input)?), take(input)?)));
-                    let lanes: Vec<_> = lanes.collect::<Result<_, DecodeError>>()?;
+                    let (id, bytes, priority, count): (u64, u64, u8, u64) = take(input)?;
+                    let streams = (0..count).map(|_| take(input).map(StreamId));
+                    let streams: Vec<_> = streams.collect::<Result<_, _>>()?;
                     match self.sends.last_mut().filter(|last| last.id == id) {
-                        Some(last) => last.lanes.extend(lanes),
-                        None => self.sends.push(StoredSend { id, bytes, lanes }),
+                        Some(last) => last.streams.extend(streams),
+                        None => self.sends.push(StoredSend { id, bytes, priority, streams }),
                     }
                 }
                 RECEIPT => {
@@ -172,13 +173,13 @@ mod tests {
             bytes: 900,
             redeliveries: 1,
         };
-        let lanes = (1..10_000).map(|stream| (StreamId(stream), 7)).collect();
+        let streams = (1..10_000).map(StreamId).collect();
         let branch = StoredBranch {
             xid: Arc::new(Xid { format: -1, global: "global".into(), branch: Bytes::new() }),
             prepared_at: 5,
             holder: Some(8),
             queues: vec![(StreamId(1), Destination::queue("orders"))],
-            sends: vec![StoredSend { id: 9, bytes: 100, lanes }],
+            sends: vec![StoredSend { id: 9, bytes: 100, priority: 7, streams }],
             receipts: (1..60_000).map(receipt).collect(),
         };
         let records = branch.records(77);

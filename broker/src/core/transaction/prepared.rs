@@ -17,7 +17,7 @@ use crate::core::pipeline::Shortage;
 use crate::core::restore::for_each_record;
 use crate::core::state::{LinkId, Place};
 use crate::link::{Refusal, RefusalKind, Reply, TransactionId, Xid};
-use crate::message::{Destination, Message};
+use crate::message::Destination;
 use crate::store::branch::{self, Receipt, StoredBranch, StoredSend};
 use crate::store::{Change, Commit, Store, StoreError, StreamId};
 
@@ -104,10 +104,11 @@ impl Core {
         let send = |held: &Held| StoredSend {
             id: held.id,
             bytes: held.bytes,
-            lanes: held.streams.iter().map(|&it| (it, held.priority)).collect(),
+            priority: held.priority,
+            streams: held.streams.to_vec(),
         };
         let sends: Vec<_> = work.parked.held.iter().map(send).collect();
-        let streams: BTreeSet<_> = sends.iter().flat_map(|it| it.lanes.iter().map(|lane| lane.0)).collect();
+        let streams: BTreeSet<_> = sends.iter().flat_map(|it| it.streams.iter().copied()).collect();
         let named =
             streams.into_iter().filter_map(|id| Some((id, self.streams.get(&id)?.key.destination.clone())));
         let receipts = work.acks.iter().filter_map(|(_, delivery)| {
@@ -258,8 +259,8 @@ impl Core {
         let held = |it: StoredSend| Held {
             id: it.id,
             bytes: it.bytes,
-            priority: it.lanes.first().map_or(Message::DEFAULT_PRIORITY, |lane| lane.1),
-            streams: it.lanes.iter().map(|lane| lane.0).collect(),
+            priority: it.priority,
+            streams: it.streams.into(),
             is_for_queue: false,
         };
         work.parked.held = sends.into_iter().map(held).collect();
