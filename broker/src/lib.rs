@@ -49,6 +49,7 @@ pub use config::{AdvisoryConfig, AdvisoryPolicy, Recovery, RetroactivePolicy};
 pub use config::{BrokerConfig, Policy, WhenFull};
 pub use config::{Composite, DispatchPolicy, VirtualDestination, VirtualTopic};
 pub use config::{DeadLetterName, DeadLetterStrategy, DeadLetterTarget, IndividualDeadLetters};
+pub use config::{Redelivery, RedeliveryPolicy, SchedulerConfig};
 pub use engine::{Broker, Link};
 pub use link::Advisory;
 pub use link::{

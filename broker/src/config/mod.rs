@@ -5,6 +5,7 @@ mod dead_letter;
 mod policy;
 mod retroactive;
 mod routing;
+mod schedule;
 mod slow_consumer;
 
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ pub(crate) use dead_letter::default_dead_letter_queue;
 pub use dead_letter::{DeadLetterName, DeadLetterStrategy, DeadLetterTarget, IndividualDeadLetters};
 pub use policy::{Policy, WhenFull};
 pub use retroactive::{Recovery, RetroactivePolicy};
+pub use schedule::{Redelivery, RedeliveryPolicy, SchedulerConfig};
 pub use slow_consumer::{AbortStrategy, AckPatience, Eviction, PendingLimit, SlowConsumerPolicy};
 
 pub use routing::{Composite, DispatchPolicy, VirtualDestination, VirtualTopic};
@@ -57,6 +59,8 @@ pub struct BrokerConfig {
     pub max_failover_producers: usize,
     /// `failoverProducersAuditDepth`: how many of each such producer's latest messages are recognised.
     pub failover_audit_depth: u32,
+    /// Scheduled messages, and redelivery by the broker.
+    pub scheduler: SchedulerConfig,
 }
 
 impl Default for BrokerConfig {
@@ -78,6 +82,7 @@ impl Default for BrokerConfig {
             offline_subscriber_schedule: Duration::from_secs(300),
             max_failover_producers: 64,
             failover_audit_depth: 2048,
+            scheduler: SchedulerConfig::default(),
         }
     }
 }

@@ -79,7 +79,11 @@ impl Core {
         id
     }
 
-    pub(super) fn insert_stream(&mut self, id: StreamId, stream: Stream) {
+    pub(super) fn insert_stream(&mut self, id: StreamId, mut stream: Stream) {
+        if self.schedule.adopts(id, &mut stream) {
+            self.streams.insert(id, stream);
+            return;
+        }
         for member in stream.key.destination.members() {
             if member.is_queue() && stream.stored {
                 self.names.queues.insert(&member, id);

@@ -4,6 +4,7 @@ use super::Core;
 use super::expiry::Step;
 use super::load::Read;
 use super::memory::Spill;
+use super::schedule::{Findings, Query};
 use crate::scratch::Scratch;
 use crate::store::{Expiry, Page, Store, StoreError};
 
@@ -17,6 +18,7 @@ pub(super) enum Task {
     Sweep(Step),
     Spill(Spill),
     Discard(Vec<u64>),
+    Jobs(Query),
 }
 
 #[derive(Debug)]
@@ -27,6 +29,7 @@ enum Outcome {
     Loaded(Read, Option<Page>),
     Swept(Step, Vec<Expiry>),
     Spilled(Spill, Result<(), String>),
+    Jobs(Findings),
     Nothing,
 }
 
@@ -42,6 +45,7 @@ impl Errand {
                 let outcome = spill.run(scratch);
                 Outcome::Spilled(spill, outcome)
             }
+            Task::Jobs(query) => Outcome::Jobs(query.run(store)?),
             Task::Discard(files) => {
                 scratch.into_iter().for_each(|scratch| files.iter().for_each(|&file| scratch.remove(file)));
                 Outcome::Nothing
@@ -73,6 +77,7 @@ impl Core {
             Outcome::Loaded(read, None) => self.failed_reads.push(read),
             Outcome::Swept(step, due) => self.swept(step, &due),
             Outcome::Spilled(spill, outcome) => self.spilled(&spill, outcome),
+            Outcome::Jobs(findings) => self.found_jobs(findings),
             Outcome::Nothing => {}
         }
     }

@@ -32,6 +32,7 @@ mod resend;
 mod restore;
 mod retroactive;
 mod route;
+mod schedule;
 mod slow_consumers;
 mod state;
 #[cfg(test)]
@@ -44,6 +45,8 @@ use std::collections::{BTreeSet, VecDeque};
 #[cfg(test)]
 pub(crate) use errand::Report;
 pub(crate) use pipeline::Write;
+#[cfg(test)]
+pub(crate) use schedule::is_job_queue;
 pub(crate) use state::LinkId;
 
 use crate::config::BrokerConfig;
@@ -100,6 +103,7 @@ pub(crate) struct Core {
     resends: Resends,
     advisories: advisory::Advisories,
     retroactive: retroactive::Retroactive,
+    schedule: schedule::Schedule,
     branches: Branches,
 
     pipeline: Pipeline,
@@ -146,6 +150,7 @@ impl Core {
             self.relieve_memory();
             self.bury();
             self.forward();
+            self.run_schedule();
             if std::mem::take(&mut self.room_changed) {
                 self.retry_held();
             }
@@ -157,10 +162,16 @@ impl Core {
 
     /// When [`Self::settle`] or [`Self::next_write`] next has something to do.
     pub(crate) fn due(&self) -> Option<Millis> {
-        [self.pipeline.due(self.now), self.next_pull_timeout(), self.next_chore(), self.retroactive.due()]
-            .into_iter()
-            .flatten()
-            .min()
+        [
+            self.pipeline.due(self.now),
+            self.next_pull_timeout(),
+            self.next_chore(),
+            self.next_scheduled(),
+            self.retroactive.due(),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     /// The next job for the store's writer, whose outcome comes back before this is called again.

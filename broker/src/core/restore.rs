@@ -5,6 +5,7 @@ use bytes::Bytes;
 use super::dead_letter::Burials;
 use super::expiry::Sweeps;
 use super::policies::Policies;
+use super::schedule::is_job_queue;
 use super::state::{Stream, Subscription};
 use super::{Core, Ids, resend};
 use crate::config::BrokerConfig;
@@ -65,10 +66,10 @@ impl Core {
                         .commit_lazily(Change::Presence { subscription: id, offline_since: Some(now) }, now);
                 }
             }
-            let is_first = stream.subscriptions.is_empty();
+            let is_new = stream.subscriptions.is_empty() && !is_job_queue(&stream.key.destination);
             let list = stream.key.destination.clone();
             core.insert_subscription(id, subscription);
-            for member in list.members().filter(|it| is_first && (it.is_queue() || !it.is_pattern())) {
+            for member in list.members().filter(|it| is_new && (it.is_queue() || !it.is_pattern())) {
                 core.register(&member);
             }
             core.count_backlog(store, id)?;
@@ -83,6 +84,7 @@ impl Core {
             }
         })?;
         core.restore_transactions(store)?;
+        core.restore_schedule(store)?;
         Ok(core)
     }
 

@@ -24,7 +24,7 @@ pub(super) struct Routed {
 }
 
 impl Routed {
-    fn new(message: Arc<Message>) -> Self {
+    pub(super) fn new(message: Arc<Message>) -> Self {
         Self {
             message,
             stored: SmallVec::new(),
@@ -55,6 +55,11 @@ impl Routed {
 impl Core {
     /// Finds the streams that get a message, and makes the queues and topics that it names.
     pub(super) fn route(&mut self, message: &Arc<Message>, sender: Option<&Text>) -> Result<Routed, Stop> {
+        if sender.is_some()
+            && let Some(routed) = self.route_to_scheduler(message)?
+        {
+            return Ok(routed);
+        }
         let destination = &message.destination;
         if destination.is_list() || self.virtuals.is_virtual(destination) {
             return self.route_expanded(message, sender);

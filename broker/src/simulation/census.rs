@@ -8,9 +8,9 @@ use std::sync::Arc;
 use super::Outcome;
 use super::client::{connect, consume};
 use super::model::{Holding, ITSELF, Inbox, Model, Order};
-use crate::core::Core;
-use crate::store::{Store, branch};
-use crate::{BrokerConfig, Command, ConsumerKey, Event, Request, TransactionId, Xid};
+use crate::core::{Core, is_job_queue};
+use crate::store::{Limit, Store, branch};
+use crate::{BrokerConfig, Command, ConsumerKey, Event, Message, Request, TransactionId, Xid};
 
 /// The prepared XA branches.
 pub(super) fn in_doubt(store: &dyn Store) -> Outcome<Vec<Arc<Xid>>> {
@@ -60,6 +60,23 @@ pub(super) fn take(store: &dyn Store, model: &Model) -> Outcome<BTreeSet<Holding
             }
         }
         core.close_link(link);
+    }
+    let is_for_jobs = |stream| is_job_queue(&catalog.streams[stream].key.destination);
+    for (&id, _) in catalog.subscriptions.iter().filter(|(_, it)| is_for_jobs(&it.stream)) {
+        let mut from = Some(1);
+        while let Some(number) = from {
+            let page = store
+                .read(id, Message::DEFAULT_PRIORITY, number, Limit { count: 64, bytes: 1 << 20 })
+                .map_err(failed)?;
+            for entry in page.entries {
+                let inbox = Inbox::queues().find(|inbox| inbox.destination() == entry.message.destination);
+                let holding = (inbox.ok_or("a job is for no known queue")?, model.identify(&entry.message)?);
+                if !found.insert(holding) {
+                    return Err(format!("{holding:?} has fired and is still a job"));
+                }
+            }
+            from = page.through.checked_add(1);
+        }
     }
     Ok(found)
 }

@@ -1,6 +1,6 @@
 //! After the last fault: consumers drain everything, even on a full disk, and all space comes back.
 
-use super::model::{CLIENTS, ITSELF, Inbox, NEVER, Tenure};
+use super::model::{CLIENTS, Holding, ITSELF, Inbox, NEVER, Tenure};
 use super::process::Process;
 use super::verdict::Promise;
 use super::workload::{consuming, failover, sending, subscriptions, xa};
@@ -27,9 +27,11 @@ impl World {
         self.rest(process)?;
         xa::abandon_all(&mut self.turn(process, 0));
         self.drain(process)?;
-        // Only dead letters may wait for room.
-        let is_left = |&(_, serial): &_| {
-            serial != ITSELF && !self.model.put_by.contains_key(&(Inbox::DeadLetters, serial))
+        // Only dead letters and scheduled messages may wait for room.
+        let is_left = |&(_, serial): &Holding| {
+            serial != ITSELF
+                && !self.model.sent[serial].is_scheduled
+                && !self.model.put_by.contains_key(&(Inbox::DeadLetters, serial))
         };
         if let Some(left) = census::take(&process.store, &self.model)?.into_iter().find(is_left) {
             return Err(format!("{left:?} could not be consumed"));

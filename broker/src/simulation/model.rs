@@ -87,6 +87,7 @@ pub(super) struct Sent {
     pub(super) act: Option<ActId>,
     /// Whether an earlier run stored it, if anyone can tell.
     pub(super) was_stored: Option<bool>,
+    pub(super) is_scheduled: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

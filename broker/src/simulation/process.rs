@@ -10,7 +10,7 @@ use super::planted::Planted;
 use crate::core::{Core, Report, Write};
 use crate::scratch::Scratch;
 use crate::store::{JournalStore, JournalStoreConfig, Room, Store, StoreError, SyncStrategy};
-use crate::{BrokerConfig, Millis, WhenFull};
+use crate::{BrokerConfig, Millis, SchedulerConfig, WhenFull};
 
 pub(super) const DATA: &str = "/data";
 pub(super) const TEMP: &str = "/temp";
@@ -31,6 +31,7 @@ impl Settings {
             memory_limit: pick(rng, &[12 << 10, 32 << 10, 1 << 20]),
             temp_directory: Some(TEMP.into()),
             when_full: pick(rng, &[WhenFull::Wait, WhenFull::RefuseAfter(Duration::from_millis(50))]),
+            scheduler: SchedulerConfig { enabled: true, ..SchedulerConfig::default() },
             ..BrokerConfig::default()
         };
         let store = JournalStoreConfig {

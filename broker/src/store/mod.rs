@@ -52,6 +52,11 @@ pub trait Store: Send + Sync {
     /// acknowledgements and other small changes regardless, so a store keeps a reserve for them.
     fn claim(&self, needed: u64, wanted: u64) -> Result<Room, StoreError>;
 
+    /// Whether so little room is left that it should be kept for moving the messages that are stored already.
+    fn is_nearly_full(&self) -> Result<bool, StoreError> {
+        Ok(false)
+    }
+
     /// The messages that are pending for a subscription in one lane, in order, from number `from` on.
     fn read(
         &self,

@@ -163,6 +163,11 @@ impl Core {
         let subscription = &self.subscriptions[place.subscription];
         let stream = &self.streams[subscription.stream];
         let source = stream.source_of(message).clone();
+        if matches!(cause, Cause::Poison(_))
+            && let Some(retry) = self.retry_of(message, &source)
+        {
+            return self.retry(place, message.size() as u64, retry);
+        }
         let policy =
             if source == stream.key.destination { &stream.policy } else { self.policies.of(&source) };
         let strategy = &policy.dead_letters;

@@ -11,6 +11,7 @@ mod retroactive;
 mod rig;
 mod room;
 mod routing;
+mod schedule;
 mod slow_consumers;
 mod topics;
 mod transactions;

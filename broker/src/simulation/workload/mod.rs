@@ -4,6 +4,7 @@
 pub(super) mod consuming;
 mod dead_letters;
 pub(super) mod failover;
+mod scheduling;
 pub(super) mod sending;
 pub(super) mod subscriptions;
 mod transactions;
@@ -28,6 +29,7 @@ const MOVES: &[(Move, usize)] = &[
     (subscriptions::unsubscribe, 1),
     (dead_letters::poison, 1),
     (failover::drop_link, 1),
+    (scheduling::send, 3),
 ];
 
 /// One seed's mix. Some moves are left out and some stressed, since an even mix never goes to extremes.

@@ -12,9 +12,14 @@ const AWAITED_MAX: usize = 8;
 const PRODUCER: i64 = 1;
 
 pub(super) fn send(turn: &mut Turn<'_>) {
+    send_with(turn, |_, _| {});
+}
+
+pub(super) fn send_with(turn: &mut Turn<'_>, edit: fn(&mut Turn<'_>, Serial)) {
     if turn.client.awaited.len() < AWAITED_MAX {
         let act = turn.model.begin(Stage::Asked);
         let serial = compose(turn, PRODUCER, act);
+        edit(turn, serial);
         submit(turn, serial, act);
     }
 }
@@ -71,7 +76,14 @@ fn compose_as(
     message.priority = pick(turn.rng, &[4, 4, 4, 4, 4, 4, 0, 9]);
     // JMS orders each delivery mode by itself, and only what is stored is ordered across connections.
     let order = Some((client.number, producer, if is_persistent { 0 } else { client.connected_at }));
-    turn.model.sent.push(Sent { message: Arc::new(message), target, order, act: None, was_stored: None });
+    turn.model.sent.push(Sent {
+        message: Arc::new(message),
+        target,
+        order,
+        act: None,
+        was_stored: None,
+        is_scheduled: false,
+    });
     turn.model.send(act, serial);
     serial
 }

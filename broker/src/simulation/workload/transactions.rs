@@ -53,6 +53,9 @@ fn step(turn: &mut Turn<'_>, act: ActId) {
         return;
     }
     let serial = sending::compose(turn, PRODUCER, act);
+    if turn.rng.u8(..4) == 0 {
+        super::scheduling::delay_some(turn, serial);
+    }
     let message = turn.model.sent[serial].message.clone();
     turn.tell(Command::Send { message, transaction: Some(id(act)) });
 }

@@ -151,6 +151,10 @@ impl Store for JournalStore {
         self.guard(|| self.grant(needed, wanted))
     }
 
+    fn is_nearly_full(&self) -> Result<bool, StoreError> {
+        Ok(self.is_near_refusal()?)
+    }
+
     fn read(
         &self,
         subscription: SubscriptionId,

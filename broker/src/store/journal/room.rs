@@ -95,6 +95,16 @@ impl JournalStore {
         }))
     }
 
+    /// Whether claims will fail within three more segments. Space returns by the segment, so moving messages
+    /// through the store takes that many. A store that holds next to nothing is only small.
+    pub(super) fn is_near_refusal(&self) -> Result<bool> {
+        let segment_bytes = self.config.journal_max_file_length;
+        let (allowance, free) = (self.allowance()?, self.free_bytes()?);
+        let books = &self.state()?.books;
+        let free = free.saturating_sub(self.config.reserve_bytes() + 2 * books.snapshot_bytes);
+        Ok(allowance.min(free) < 4 * segment_bytes && books.live.values().sum::<u64>() > segment_bytes)
+    }
+
     pub(super) fn free_bytes(&self) -> Result<u64> {
         let directory = &self.config.directory;
         self.disk.free_bytes(directory).map_err(Error::io("measure", directory))

@@ -21,9 +21,18 @@ pub(super) fn read(broker: &mut Element, config: &mut Config) {
     super::destinations::read(broker, &mut config.broker);
     config.tmp_data_directory = broker.attribute("tmpDataDirectory", value::word).map(PathBuf::from);
     read_subscriber_timeout(broker, config);
+    super::schedule::read(broker, config);
+    broker.child("plugins", |plugins| read_plugins(plugins, config));
     broker.child("transportConnectors", |list| connectors::read(list, config));
     note_the_meaningless(broker);
     refuse_the_absent(broker);
+}
+
+fn read_plugins(plugins: &mut Element, config: &mut Config) {
+    super::schedule::read_plugin(plugins, config);
+    plugins.refuse_other_children(
+        "CairnMQ has no such plugin and checks no login. Remove it only if your applications can do without",
+    );
 }
 
 fn read_subscriber_timeout(broker: &mut Element, config: &mut Config) {
@@ -105,7 +114,6 @@ fn note_the_meaningless(broker: &mut Element) {
         &["adjustUsageLimits", "diskUsageCheckRegrowThreshold", "schedulePeriodForDiskUsageCheck"],
         "a limit stays as it is given, and the disk's free space is watched besides",
     );
-    broker.no_effect(&["maxSchedulerRepeatAllowed", "schedulerDirectory"], "CairnMQ has no scheduler");
 }
 
 fn refuse_the_absent(broker: &mut Element) {
@@ -116,7 +124,6 @@ fn refuse_the_absent(broker: &mut Element) {
     for name in [
         "populateJMSXUserID",
         "rejectDurableConsumers",
-        "schedulerSupport",
         "useAuthenticatedPrincipalForJMSXUserID",
         "useLocalHostBrokerName",
         "useMirroredQueues",
@@ -125,8 +132,8 @@ fn refuse_the_absent(broker: &mut Element) {
         broker.only(name, false, REMOVE);
     }
     broker.unsupported(
-        &["plugins", "messageAuthorizationPolicy"],
-        "CairnMQ runs no plugin and checks no login. Remove it only if every client may do everything",
+        &["messageAuthorizationPolicy"],
+        "CairnMQ checks no login. Remove it only if every client may do everything",
     );
     broker.unsupported(
         &["networkConnectors", "networkConnectorURIs", "proxyConnectors", "jmsBridgeConnectors"],
@@ -153,7 +160,6 @@ fn refuse_the_absent(broker: &mut Element) {
             "producerSystemUsagePortion",
             "regionBroker",
             "rollbackOnlyOnAsyncException",
-            "schedulerDirectoryFile",
             "services",
             "splitSystemUsageForProducersConsumers",
             "tempDataStore",

@@ -145,6 +145,14 @@ impl<'a> Element<'a> {
         self.dismiss(names, Severity::Error, &format!("is not supported: {advice}"));
     }
 
+    /// Refuses each child element that has not been taken, whatever its name.
+    pub(super) fn refuse_other_children(&mut self, advice: &str) {
+        for child in self.children.extract_if(.., |child| child.is_element()).collect::<Vec<_>>() {
+            let text = format!("<{}> is not supported: {advice}", child.tag_name().name());
+            self.say_at(child.range().start, Severity::Error, text);
+        }
+    }
+
     /// A switch that CairnMQ has in one position only. The other is refused.
     pub(super) fn only(&mut self, name: &'static str, supported: bool, advice: &str) {
         self.attribute(name, |text| match value::boolean(text)? == supported {

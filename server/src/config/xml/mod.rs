@@ -16,6 +16,7 @@ mod placeholders;
 mod policy;
 mod property_file;
 mod retroactive;
+mod schedule;
 mod slow_consumer;
 mod syntax;
 #[cfg(test)]

@@ -31,7 +31,7 @@ pub(super) fn read(wrapper: &mut Element, send_fail: SendFail, config: &mut Conf
     });
 }
 
-fn read_destination(entry: &mut Element) -> Option<Destination> {
+pub(super) fn read_destination(entry: &mut Element) -> Option<Destination> {
     let named = [("queue", DestinationKind::Queue), ("topic", DestinationKind::Topic)];
     let temporary = [("tempQueue", DestinationKind::TempQueue), ("tempTopic", DestinationKind::TempTopic)];
     // An entry is `None` where the value is wrong, which has been reported.
@@ -47,9 +47,8 @@ fn read_destination(entry: &mut Element) -> Option<Destination> {
         }
     }
     if given.len() != 1 {
-        let text =
-            "<policyEntry> needs exactly one of queue, topic, tempQueue=\"true\" and tempTopic=\"true\"";
-        entry.say(Severity::Error, text.to_owned());
+        let text = "needs exactly one of queue, topic, tempQueue=\"true\" and tempTopic=\"true\"";
+        entry.say(Severity::Error, format!("<{}> {text}", entry.name()));
     }
     given.pop()?
 }

@@ -44,7 +44,7 @@ pub(super) fn read(wrapper: &mut Element, config: &mut Config) -> SendFail {
         }
         config.store_usage = read_limit(usage, "storeUsage", read_disk);
         config.temp_usage = read_limit(usage, "tempUsage", read_disk);
-        usage.no_effect(&["jobSchedulerUsage"], "CairnMQ has no scheduler");
+        usage.no_effect(&["jobSchedulerUsage"], "scheduled messages count against storeUsage");
         usage.no_effect(&["checkLimitsLogLevel"], "it tunes ActiveMQ's log");
         note_the_meaningless(usage);
         usage.unsupported(&["adapter", "jobSchedulerStore", "parent", "tempStore"], "remove it");

@@ -1,6 +1,7 @@
 mod advisories;
 mod limits;
 mod routing;
+mod schedule;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -156,7 +157,7 @@ fn what_has_no_meaning_is_noted_once_with_its_place() {
 fn what_bears_on_data_or_access_stops_start_up() {
     assert_refused(
         broker("", "<plugins><jaasAuthenticationPlugin/></plugins>"),
-        "3:1: <plugins> is not supported",
+        "3:10: <jaasAuthenticationPlugin> is not supported",
     );
     assert_refused(broker("", "<networkConnectors/>"), "<networkConnectors> is not supported");
     assert_refused(
