@@ -139,7 +139,8 @@ impl Core {
         }
         let destination = match command {
             Command::Send { message, .. } => Some(&message.destination),
-            Command::Commit(id) => connection.transactions.get(id).and_then(|it| it.destination.as_ref()),
+            Command::Commit(id) => self.first_destination(link, id),
+            Command::Xa(_, xid) => self.first_destination(link, &TransactionId::Xa(xid.clone())),
             _ => None,
         };
         let when_full = destination.and_then(|it| self.policies.of(it).when_full);

@@ -106,7 +106,12 @@ impl Core {
         self.connections[host].transactions.remove(id)
     }
 
-    /// Whether the command settles a branch that is prepared.
+    /// The destination whose policy says how long an open transaction waits for room.
+    pub(super) fn first_destination(&self, link: LinkId, id: &TransactionId) -> Option<&Destination> {
+        self.connections[self.branches.host(link, id)].transactions.get(id)?.destination.as_ref()
+    }
+
+    /// Whether the command commits a branch that is prepared.
     pub(super) fn commits_prepared(&self, command: &Command) -> bool {
         match command {
             Command::Commit(id) => self.branches.is_prepared(id),
