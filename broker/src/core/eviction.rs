@@ -5,6 +5,7 @@
 //! Each message is looked at once, so a stuck subscriber costs no more for a higher limit.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -52,11 +53,12 @@ impl Evictor {
                         }
                     }
                     (Eviction::UniqueProperty(_), None) => {}
-                    (_, Some(entry)) => {
-                        drop(self.ranked.insert((entry.message.priority.min(9), entry.id, place)))
+                    (_, entry) => {
+                        // Of one in a temporary file it is known only that it is old, and which lane it has.
+                        let (priority, id) =
+                            entry.map_or((lane.priority, 0), |it| (it.message.priority, it.id));
+                        self.ranked.insert((priority.min(9), id, place));
                     }
-                    // It is in a temporary file, so it is old, and its lane is all that is known of it.
-                    (_, None) => drop(self.ranked.insert((lane.priority, 0, place))),
                 }
             }
         }
@@ -161,16 +163,21 @@ impl Core {
             );
         }
         evictor.evicted += 1;
-        self.drop_fleeting(place);
+        if let Some(message) = self.drop_fleeting(place) {
+            self.advise_discarded(&message.destination, &message, evictor.consumer, evictor.evicted);
+        }
         true
     }
 
-    /// Drops an available message of a fleeting subscription.
-    pub(super) fn drop_fleeting(&mut self, place: Place) {
+    /// Drops an available message of a fleeting subscription, and returns it if it was in memory.
+    pub(super) fn drop_fleeting(&mut self, place: Place) -> Option<Arc<Message>> {
         let subscription = &mut self.subscriptions[place.subscription];
+        let lane = &mut self.streams[subscription.stream].lanes[place.lane];
+        let message = subscription.find(place.lane, lane, place.number).map(|entry| entry.message.clone());
         subscription.taken(place.lane).insert(place.number);
         subscription.unload(place.lane, place.number, &mut self.usage.memory);
-        self.streams[subscription.stream].lanes[place.lane].release(place.number, &mut self.usage);
+        lane.release(place.number, &mut self.usage);
         self.room_changed = true;
+        message
     }
 }

@@ -6,6 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::mem;
+use std::time::Duration;
 
 use super::Core;
 use super::chores::Timer;
@@ -15,6 +16,9 @@ use crate::config::{AbortStrategy, millis};
 use crate::link::{Event, Refusal, RefusalKind, Seen};
 use crate::message::Millis;
 use crate::store::SubscriptionId;
+
+/// For `advisoryForSlowConsumers` without a strategy.
+const ADVISORY_CHECK_PERIOD: Duration = Duration::from_secs(1);
 
 /// The watched consumers by their `checkPeriod`.
 #[derive(Default)]
@@ -55,7 +59,12 @@ impl Core {
     /// Watches a consumer that has just joined this subscription, if its policy says so.
     pub(super) fn watch_consumer(&mut self, consumer: ConsumerId, subscription: SubscriptionId) {
         let policy = &self.streams[self.subscriptions[subscription].stream].policy;
-        let Some(strategy) = policy.slow_consumers.abort.clone() else { return };
+        let only_advises = policy.advisories.slow_consumers.then(|| AbortStrategy {
+            check_period: ADVISORY_CHECK_PERIOD,
+            max_slow_duration: None,
+            ..AbortStrategy::default()
+        });
+        let Some(strategy) = policy.slow_consumers.abort.clone().or(only_advises) else { return };
         let round = self.slow_consumers.0.entry(millis(strategy.check_period)).or_default();
         let watch = Watch { subscription, strategy, progress: None, silent: 0, slow_checks: 0 };
         round.watches.entry(consumer).or_insert(watch);
@@ -88,7 +97,11 @@ impl Core {
             return None;
         };
         watch.slow_checks = watch.slow_checks.saturating_add(1);
-        let source = &self.streams[self.subscriptions.get(&watch.subscription)?.stream].key.destination;
+        let source =
+            self.streams[self.subscriptions.get(&watch.subscription)?.stream].key.destination.clone();
+        if watch.slow_checks == 1 {
+            self.advise_slow_consumer(&source, id);
+        }
         let (strategy, slow_for) = (&watch.strategy, period.saturating_mul(watch.slow_checks.into()));
         let limit = if let Some(most) = strategy.max_slow_duration.map(millis).filter(|&it| slow_for >= it) {
             format!("maxSlowDuration ({most} ms)")

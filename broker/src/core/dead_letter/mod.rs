@@ -67,7 +67,10 @@ impl Core {
     pub(super) fn condemn(&mut self, place: Place, cause: Cause) {
         let subscription = &mut self.subscriptions[place.subscription];
         if subscription.fleeting {
-            return self.drop_fleeting(place);
+            if let (Some(message), Cause::Expired) = (self.drop_fleeting(place), cause) {
+                self.advise_expired(&message.destination, &message);
+            }
+            return;
         }
         subscription.taken(place.lane).insert(place.number);
         subscription.redeliveries.remove(&(place.lane, place.number));
@@ -189,6 +192,7 @@ impl Core {
         let bytes = message.size() as u64;
         let removal = if is_for_all { self.remove_for_all(place, bytes) } else { self.consume(place, bytes) };
         self.burials.spent += cost + removal.as_ref().map_or(0, Change::cost);
+        let is_kept = routed.is_some();
         if let Some(routed) = routed {
             let mut commit = Commit::new();
             let publication = self.place(routed, &mut commit);
@@ -197,6 +201,12 @@ impl Core {
             self.publish_after(self.pipeline.filling(), publication);
         } else if let Some(removal) = removal {
             self.pipeline.commit_lazily(removal, self.now);
+        }
+        if matches!(cause, Cause::Expired) {
+            self.advise_expired(&source, message);
+        }
+        if is_kept {
+            self.advise_dead_letter(&source, message);
         }
         Ok(())
     }

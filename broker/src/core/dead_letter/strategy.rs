@@ -55,6 +55,9 @@ impl Graveyards {
         {
             return None;
         }
+        if message.advisory.is_some() {
+            return None;
+        }
         let target = match &strategy.target {
             DeadLetterTarget::Shared(shared) => shared.clone(),
             DeadLetterTarget::Individual(names) => {

@@ -115,25 +115,5 @@ fn note_the_meaningless(entry: &mut Element) {
 fn refuse_the_absent(entry: &mut Element) {
     const REMOVE: &str = "remove it if your applications can do without";
     entry.unsupported(&["destination"], "replace it with queue or topic");
-    entry.unsupported(
-        &[
-            "deadLetterStrategy",
-            "expireMessagesPeriod",
-            "consumersBeforeDispatchStarts",
-            "dispatchPolicy",
-            "durableTopicPrefetch",
-            "inactiveTimeoutBeforeGC",
-            "inactiveTimoutBeforeGC",
-            "maxDestinations",
-            "messageEvictionStrategy",
-            "pendingMessageLimitStrategy",
-            "slowConsumerStrategy",
-            "messageGroupMapFactory",
-            "messageGroupMapFactoryType",
-            "queueBrowserPrefetch",
-            "queuePrefetch",
-            "storeUsageHighWaterMark",
-        ],
-        REMOVE,
-    );
+    entry.unsupported(&["maxDestinations", "storeUsageHighWaterMark"], REMOVE);
 }

@@ -12,7 +12,7 @@ fn usage(attributes: &str, limits: &[(&str, &str)]) -> String {
     format!("<systemUsage><systemUsage {attributes}>{limits}</systemUsage></systemUsage>")
 }
 
-fn entries(entries: &str) -> String {
+pub(super) fn entries(entries: &str) -> String {
     format!(
         "<destinationPolicy><policyMap><policyEntries>{entries}</policyEntries></policyMap></destinationPolicy>"
     )
@@ -116,8 +116,6 @@ fn a_wrong_limit_or_policy_stops_start_up_with_its_cause() {
         (entries("<policyEntry queue='a' topic='a'/>"), "exactly one of"),
         (entries("<policyEntry queue='a' memoryLimt='1mb'/>"), "Did you mean `memoryLimit`?"),
         (entries("<policyEntry queue='a' maxDestinations='5'/>"), "not supported"),
-        (entries("<policyEntry queue='a'><deadLetterStrategy/></policyEntry>"), "is not supported"),
-        (entries("<policyEntry queue='a' prioritizedMessages='true'/>"), "not supported"),
         (entries("<policyEntry queue='a'><deadLetterStrategy/></policyEntry>"), "needs exactly one of"),
     ] {
         assert_refused(broker("", &children), cause);

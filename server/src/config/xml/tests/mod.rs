@@ -2,6 +2,7 @@ mod advisories;
 mod limits;
 mod routing;
 mod schedule;
+mod strategies;
 
 use std::fs;
 use std::path::{Path, PathBuf};
