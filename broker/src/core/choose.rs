@@ -74,6 +74,10 @@ impl Core {
             let redeliveries = returned.unwrap_or(&entry.redeliveries).saturating_add(message.redeliveries);
             match selector.matches(message, stream.source_of(message), redeliveries) {
                 Ok(false) if reader.selector.is_some() => return Verdict::Pass,
+                // A dead letter has nowhere to go, and waits for a consumer without a selector.
+                Err(_) if reader.selector.is_some() && self.burials.is_graveyard(&stream.key.destination) => {
+                    return Verdict::Pass;
+                }
                 Err(error) => return Verdict::Condemn(Cause::Poison(Some(error.to_string().into()))),
                 Ok(_) => {}
             }

@@ -210,6 +210,11 @@ impl Core {
         self.stopping && !self.pipeline.has_changes()
     }
 
+    #[cfg(test)]
+    pub(crate) fn now(&self) -> Millis {
+        self.now
+    }
+
     /// All that counts against the limits on memory and temporary files.
     #[cfg(test)]
     pub(crate) fn usage(&self) -> u64 {

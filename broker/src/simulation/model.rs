@@ -106,6 +106,8 @@ pub(super) struct Act {
     pub(super) sends: Vec<Serial>,
     pub(super) puts: Vec<Holding>,
     pub(super) takes: Vec<Holding>,
+    /// Other acts may have taken some of `takes` before, or may do so in vain afterwards.
+    pub(super) takes_what_is_left: bool,
     pub(super) stage: Stage,
     pub(super) began: Tick,
     pub(super) confirmed: Tick,
@@ -158,6 +160,7 @@ impl Model {
             sends,
             puts,
             takes,
+            takes_what_is_left: false,
             stage,
             began,
             confirmed: NEVER,
@@ -170,6 +173,7 @@ impl Model {
     pub(super) fn send(&mut self, act: ActId, serial: Serial) {
         self.acts[act].sends.push(serial);
         self.sent[serial].act = Some(act);
+        self.allow_expiry(serial);
     }
 
     pub(super) fn put(&mut self, act: ActId, holding: Holding) {

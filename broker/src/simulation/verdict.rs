@@ -61,7 +61,9 @@ impl Fates<'_> {
             story.source.into_iter().try_for_each(|act| self.learn(act, true, "is there", what))?;
             return story.takers.iter().try_for_each(|&act| self.learn(act, false, "is still there", what));
         }
-        if story.takers.iter().filter(|&&act| self.of(act) == Some(true)).count() > 1 {
+        let has_taken =
+            |&&act: &&ActId| self.of(act) == Some(true) && !self.model.acts[act].takes_what_is_left;
+        if story.takers.iter().filter(has_taken).count() > 1 {
             return Err(format!("{holding:?} was taken twice"));
         }
         let mut suspects = story.takers.iter().copied().filter(|&act| self.of(act) != Some(false));
@@ -154,6 +156,8 @@ impl Model {
         let tenures = subscriptions.map(|&(inbox, _)| (inbox, Tenure::default())).collect();
         let sent = std::mem::take(&mut self.sent);
         *self = Self { clock: self.clock, sent, at_start: found, tenures, ..Self::default() };
+        let serials: Vec<_> = self.at_start.iter().map(|it| it.1).filter(|&it| it != ITSELF).collect();
+        serials.into_iter().for_each(|serial| self.allow_expiry(serial));
         Ok(())
     }
 }

@@ -20,7 +20,7 @@ use super::pipeline::Shortage;
 use super::route::Routed;
 use super::state::{ConsumerId, InFlight, Place};
 use crate::config::{BrokerConfig, DeadLetterTarget, default_dead_letter_queue};
-use crate::message::{Message, Text};
+use crate::message::{Destination, Message, Text};
 use crate::store::{Change, Commit, SubscriptionId};
 
 /// The part of one batch that burials may take. The rest is for producers.
@@ -47,6 +47,11 @@ pub(super) struct Burials {
 impl Burials {
     pub(super) fn new(config: &BrokerConfig) -> Self {
         Self { graveyards: Graveyards::new(config), ..Self::default() }
+    }
+
+    /// Whether any strategy sends dead letters here.
+    pub(super) fn is_graveyard(&self, destination: &Destination) -> bool {
+        self.graveyards.contains(destination)
     }
 }
 
@@ -88,7 +93,7 @@ impl Core {
         let stream = &self.streams[subscription.stream];
         if matches!(cause, Cause::Poison(_))
             && stream.policy.dead_letters.target != DeadLetterTarget::Discard
-            && self.burials.graveyards.contains(&stream.key.destination)
+            && self.burials.is_graveyard(&stream.key.destination)
         {
             // It has nowhere to go, and delivering it again at once would never end.
             self.consumers[consumer].rejected.push(delivery);

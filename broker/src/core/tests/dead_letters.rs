@@ -119,3 +119,36 @@ fn every_subscriber_that_rejects_a_message_adds_a_dead_letter() {
     taps.into_iter().for_each(|tap| drop(reject_all(&mut rig, tap)));
     assert_eq!(rig.empty(&dead_letters()), ["poison", "poison"]);
 }
+
+#[test]
+fn both_virtual_topic_groups_that_reject_a_message_add_a_dead_letter() {
+    let mut rig = Rig::new();
+    let groups = ["A", "B"].map(|group| Destination::queue(format!("Consumer.{group}.VirtualTopic.orders")));
+    let taps = groups.each_ref().map(|group| rig.tap(group));
+    rig.send(&Destination::topic("VirtualTopic.orders"), &["poison"]);
+    taps.into_iter().for_each(|tap| drop(reject_all(&mut rig, tap)));
+    assert_eq!(rig.empty(&dead_letters()), ["poison", "poison"]);
+}
+
+#[test]
+fn unreadable_dead_letter_does_not_circle_past_a_selective_consumer() {
+    let mut rig = Rig::new();
+    let everything = Destination::queue(">");
+    let choosy = rig.tap_with(&everything, |spec| spec.selector = Some("n = 1".into()));
+    rig.send_with(&orders(), &["garbled"], |it| {
+        it.properties = Properties::from_encoded(vec![0, 0, 0, 1].into())
+    });
+    assert_eq!(rig.bodies(choosy), NOTHING);
+    assert_eq!(rig.empty(&dead_letters()), ["garbled"]);
+}
+
+#[test]
+fn dead_letter_that_a_pattern_brings_back_ends_in_the_default_queue() {
+    let mut rig = rig_with(|policy| policy.dead_letters.target = individual(|it| it.topics.is_queue = false));
+    let tap = rig.durable("ann", &Destination::topic("news,ActiveMQ.DLQ.>"));
+    rig.send(&news(), &["poison"]);
+    reject_all(&mut rig, tap);
+    reject_all(&mut rig, tap);
+    assert_eq!(rig.bodies(tap), NOTHING);
+    assert_eq!(rig.empty(&dead_letters()), ["poison"]);
+}

@@ -198,3 +198,18 @@ fn consumer_that_does_not_acknowledge_is_closed_and_an_idle_one_only_on_request(
         assert_eq!(was_closed(&mut rig, idle), !ignore_idle_consumers);
     }
 }
+
+#[test]
+fn slow_subscriber_and_its_losses_are_advised_without_closing_it() {
+    let mut rig = rig_with(|policy| {
+        policy.slow_consumers.pending_limit = Some(PendingLimit::Constant(1));
+        (policy.advisories.slow_consumers, policy.advisories.discarded) = (true, true);
+    });
+    let [slow, lost] = ["SlowConsumer", "MessageDiscarded"]
+        .map(|family| rig.tap(&Destination::topic(format!("ActiveMQ.Advisory.{family}.Topic.news"))));
+    let tap = subscriber(&mut rig, 1);
+    rig.send(&news(), &numbers(1..=4));
+    check(&mut rig, 50);
+    assert_eq!((rig.deliveries(slow).len(), rig.deliveries(lost).len()), (1, 2));
+    assert_eq!(rig.drain(tap), ["1", "4"]);
+}

@@ -3,6 +3,7 @@
 
 pub(super) mod consuming;
 mod dead_letters;
+mod expiry;
 pub(super) mod failover;
 mod scheduling;
 pub(super) mod sending;
@@ -28,6 +29,7 @@ const MOVES: &[(Move, usize)] = &[
     (subscriptions::subscribe, 2),
     (subscriptions::unsubscribe, 1),
     (dead_letters::poison, 1),
+    (expiry::send, 3),
     (failover::drop_link, 1),
     (scheduling::send, 3),
 ];
