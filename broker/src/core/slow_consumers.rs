@@ -9,6 +9,7 @@ use std::mem;
 use std::time::Duration;
 
 use super::Core;
+use super::advisory::is_advisory;
 use super::chores::Timer;
 use super::eviction::pending;
 use super::state::{Consumer, ConsumerId};
@@ -58,6 +59,10 @@ impl SlowConsumers {
 impl Core {
     /// Watches a consumer that has just joined this subscription, if its policy says so.
     pub(super) fn watch_consumer(&mut self, consumer: ConsumerId, subscription: SubscriptionId) {
+        // Every Java connection has one of these, and acknowledges only after hundreds of advisories.
+        if is_advisory(&self.consumers[consumer].spec.destination) {
+            return;
+        }
         let policy = &self.streams[self.subscriptions[subscription].stream].policy;
         let only_advises = policy.advisories.slow_consumers.then(|| AbortStrategy {
             check_period: ADVISORY_CHECK_PERIOD,

@@ -198,3 +198,12 @@ fn full_destination_is_told_once_for_as_long_as_it_stays_full() {
     (0..30).for_each(|_| rig.wait(100));
     assert_eq!(topics(&mut rig, listener), ["FULL.Queue.orders", "FastProducer.Queue.orders"]);
 }
+
+#[test]
+fn listener_that_acknowledges_nothing_is_not_closed_as_slow() {
+    let mut rig = rig_with(|policy| policy.slow_consumers.abort = Some(AbortStrategy::default()));
+    let Tap(link, _) = rig.tap_with(&topic("TempQueue"), |spec| spec.prefetch = 1);
+    rig.ask(link, Command::AddDestination(temporary(1))).unwrap();
+    (0..10).for_each(|_| rig.wait(30_000));
+    assert!(rig.take_events(link, |it| matches!(it, Event::ConsumerClosed(_))).is_empty());
+}
