@@ -12,6 +12,7 @@ mod inspect;
 mod limits;
 mod pipes;
 mod recovery;
+mod schedule;
 mod soak;
 mod startup;
 mod xa;

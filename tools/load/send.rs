@@ -23,11 +23,17 @@ const PRODUCERS_MAX: usize = 64;
 
 const RECORDS: (&str, &str) = ("records", "records not carried, such as those of prepared transactions");
 const HELD: (&str, &str) = ("held", "held messages not sent");
+const JOBS: (&str, &str) = ("scheduled", "scheduled messages not sent; only --into keeps them");
 const COUNTS: (&str, &str) = ("redeliveries", "messages that lost their redelivery counts");
 const EXPIRED: (&str, &str) =
     ("expired", "messages sent that have expired, which the broker will not deliver");
 const EXTRA: (&str, &str) = ("extra", "deliveries to subscriptions that had already consumed that message");
 const OFFLINE: (&str, &str) = ("offline_since", "subscriptions whose time offline starts again");
+
+/// The scheduler's queue is the only one whose name a client would take for a list.
+fn is_for_jobs(destination: &Destination) -> bool {
+    destination.is_queue() && destination.name().contains(',')
+}
 
 struct Sender<'a> {
     remote: &'a RemoteArgs,
@@ -82,6 +88,10 @@ impl Sender<'_> {
                 notes.add(if line.consumed { route::NOBODY } else { HELD }, 1);
                 continue;
             }
+            if routes.iter().any(|route| is_for_jobs(&route.key.destination)) {
+                notes.add(JOBS, 1);
+                continue;
+            }
             notes.add(COUNTS, routes.iter().any(|route| !route.redeliveries.is_empty()).into());
             notes.add(EXPIRED, (1..now).contains(&message.expiration).into());
             let (queues, topics): (Vec<_>, Vec<_>) =
@@ -107,6 +117,9 @@ impl Sender<'_> {
         }
         self.confirm(0, confirmed_line).await?;
         for (id, stream) in &self.plan.streams {
+            if is_for_jobs(&stream.key.destination) {
+                continue;
+            }
             if stream.key.destination.is_queue() {
                 // This makes an empty queue exist, on a broker that creates them for producers.
                 self.client.producer(stream.key.destination.clone()).await?;
