@@ -194,6 +194,25 @@ fn a_delay_counts_from_the_commit_even_of_a_parked_transaction() {
 }
 
 #[test]
+fn a_job_in_a_prepared_branch_waits_through_a_crash_for_the_commit() {
+    let mut rig = rig();
+    let xid = Arc::new(Xid { format: 1, global: "order 7".into(), branch: "mq".into() });
+    let (link, id) = (rig.connect(), TransactionId::Xa(xid.clone()));
+    let message = Arc::new(rig.job(&orders(), "decided", &delay(1_000)));
+    rig.ask(link, Command::Begin(id.clone())).unwrap();
+    rig.ask(link, Command::Send { message, transaction: Some(id) }).unwrap();
+    assert_eq!(rig.ask(link, Command::Xa(XaStep::Prepare, xid.clone())), Ok(Reply::Prepared));
+    rig.crash();
+    let (link, tap) = (rig.connect(), rig.tap(&orders()));
+    rig.pass(HOUR);
+    rig.ask(link, Command::Xa(XaStep::Commit, xid)).unwrap();
+    rig.pass(999);
+    assert_eq!(rig.drain(tap), NOTHING);
+    rig.wait(1);
+    assert_eq!(rig.drain(tap), ["decided"]);
+}
+
+#[test]
 fn jobs_are_listed_and_removed_by_id_and_by_time_over_many_pages() {
     let mut rig = rig();
     let start = rig.now;
