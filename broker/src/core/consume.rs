@@ -39,6 +39,7 @@ impl Core {
         self.consumers.insert(id, consumer);
         self.join(id).inspect_err(|_| self.remove_consumer(link, key, Seen::Nothing))?;
         self.apply_prefetch_policy(id);
+        self.limit_pending(id);
         self.advise_consumer_added(id);
         if spec.browser && self.consumers[id].subscriptions.is_empty() {
             self.emit(link, Event::Exhausted(key));
@@ -207,7 +208,6 @@ impl Core {
             self.pipeline.commit_lazily(Change::Presence { subscription: id, offline_since: None }, self.now);
             self.pass_removed(id);
         }
-        self.limit_pending(consumer, id);
         self.watch_consumer(consumer, id);
         self.mark_dirty(id);
     }

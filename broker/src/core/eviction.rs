@@ -82,8 +82,14 @@ pub(super) fn pending(lanes: &[Lane]) -> usize {
 }
 
 impl Core {
-    /// Sets the pending limit of a subscription that has just got this consumer, if it has one.
-    pub(super) fn limit_pending(&mut self, consumer: ConsumerId, id: SubscriptionId) {
+    /// Sets the pending limits of a new consumer, once its prefetch is settled.
+    pub(super) fn limit_pending(&mut self, consumer: ConsumerId) {
+        for index in 0..self.consumers[consumer].subscriptions.len() {
+            self.limit_subscription(consumer, self.consumers[consumer].subscriptions[index]);
+        }
+    }
+
+    fn limit_subscription(&mut self, consumer: ConsumerId, id: SubscriptionId) {
         let (subscription, holder) = (&self.subscriptions[id], &self.consumers[consumer]);
         let stream = &mut self.streams[subscription.stream];
         let by_policy = stream.policy.slow_consumers.pending_limit.map(|limit| match limit {

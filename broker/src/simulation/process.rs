@@ -23,8 +23,8 @@ pub(super) struct Settings {
 
 impl Settings {
     pub(super) fn new(rng: &mut Rng) -> Self {
-        let mut policy = crate::Policy::default();
-        policy.expire_messages_period = pick(rng, &[Some(10), Some(200), None]).map(Duration::from_millis);
+        let expire_messages_period = pick(rng, &[Some(10), Some(200), None]).map(Duration::from_millis);
+        let mut policy = crate::Policy { expire_messages_period, ..crate::Policy::default() };
         policy.dispatch.prioritized_messages = rng.bool();
         policy.dispatch.persist_redelivered = rng.u8(..4) == 0;
         let broker = BrokerConfig {

@@ -213,3 +213,24 @@ fn slow_subscriber_and_its_losses_are_advised_without_closing_it() {
     assert_eq!((rig.deliveries(slow).len(), rig.deliveries(lost).len()), (1, 2));
     assert_eq!(rig.drain(tap), ["1", "4"]);
 }
+
+#[test]
+fn listener_to_advisories_is_never_slow() {
+    let patience = AckPatience { max_time_since_last_ack: Duration::ZERO, ignore_idle_consumers: false };
+    let mut rig = impatient(|strategy| strategy.acks = Some(patience));
+    // Every Java connection has this one, and it acknowledges only after hundreds.
+    let listener = rig.tap(&Destination::topic("ActiveMQ.Advisory.TempQueue,ActiveMQ.Advisory.TempTopic"));
+    check(&mut rig, 10);
+    assert!(!was_closed(&mut rig, listener));
+}
+
+#[test]
+fn prefetch_rate_follows_the_prefetch_that_the_policy_sets() {
+    let mut rig = rig_with(|policy| {
+        policy.dispatch.topic_prefetch = Some(2);
+        policy.slow_consumers.pending_limit = Some(PendingLimit::PrefetchRate(1.0));
+    });
+    let tap = subscriber(&mut rig, 32_767);
+    rig.send(&news(), &numbers(1..=9));
+    assert_eq!(rig.drain(tap), ["1", "2", "8", "9"]);
+}
