@@ -64,12 +64,17 @@ pub(super) struct Expansion {
     pub(super) groups: Vec<StreamId>,
     /// All that were met, so that forwarding in a circle ends.
     visited: Vec<Destination>,
+    met_twice: Option<Destination>,
 }
 
 impl Core {
     pub(super) fn expand(&self, message: &Message) -> Result<Expansion, Refusal> {
         let mut expansion = Expansion::default();
         self.expand_into(&message.destination, message, &mut expansion)?;
+        // A circle with no way out keeps the message where it closes.
+        if expansion.destinations.is_empty() && expansion.groups.is_empty() {
+            expansion.destinations.extend(expansion.met_twice.take());
+        }
         Ok(expansion)
     }
 
@@ -81,6 +86,7 @@ impl Core {
     ) -> Result<(), Refusal> {
         for destination in list.members() {
             if into.visited.contains(&destination) {
+                into.met_twice.get_or_insert(destination);
                 continue;
             }
             limits::check(

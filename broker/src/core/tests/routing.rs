@@ -85,6 +85,11 @@ fn composites_that_forward_in_a_circle_deliver_once() {
     });
     rig.send(&queue("a"), &["1"]);
     assert_eq!(["a", "b", "end"].map(|name| rig.empty(&queue(name)).len()), [0, 0, 1]);
+
+    let closed = vec![forward("a", ["b", "b"]), forward("b", ["a", "a"])];
+    let mut rig = Rig::with(|config| config.virtual_destinations = closed);
+    rig.send(&queue("a"), &["1"]);
+    assert_eq!(["a", "b"].map(|name| rig.empty(&queue(name)).len()), [1, 0]);
 }
 
 #[test]
