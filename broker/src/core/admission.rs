@@ -62,6 +62,11 @@ impl Core {
                 return self.hold(link, since, request, false);
             }
         }
+        if let (Some(token), Command::ReadRecords { from, until }) = (request.token, &request.command)
+            && connection.spec.is_some()
+        {
+            return self.read_records(link, token, from, until);
+        }
         let changes = self.pipeline.changes_so_far();
         let outcome = self.execute(link, &request.command);
         if self.pipeline.changes_so_far() != changes {
@@ -107,7 +112,11 @@ impl Core {
         match command {
             Command::Connect(spec) => self.connect(link, spec)?,
             Command::Disconnect(seen) => self.disconnect(link, *seen),
-            Command::Flush => {}
+            // A read that nobody waits for.
+            Command::Flush | Command::ReadRecords { .. } => {}
+            Command::Record { key, value, transaction } => {
+                self.set_record(link, key, value.as_ref(), transaction.as_ref())?
+            }
             Command::AddProducer { id, destination } => self.add_producer(link, id, destination.as_ref())?,
             Command::RemoveProducer(id) => self.remove_producer(link, id),
             Command::Send { message, transaction: None } => self.send(link, message)?,
@@ -240,6 +249,9 @@ impl Core {
 fn size(request: &Request) -> usize {
     match &request.command {
         Command::Send { message, .. } => message.size(),
+        Command::Record { key, value, .. } => {
+            limits::REQUEST_BYTES + key.len() + value.as_ref().map_or(0, |it| it.len())
+        }
         Command::AddConsumer(_, spec) => {
             let texts = [&spec.selector, &spec.subscription_name].into_iter().flatten();
             limits::REQUEST_BYTES + spec.destination.name().len() + texts.map(|it| it.len()).sum::<usize>()
@@ -257,6 +269,10 @@ fn hindrances(command: &Command) -> SmallVec<[Hindrance; 3]> {
             ];
             Extend::extend(&mut all, transaction.clone().map(Hindrance::Transaction));
             all
+        }
+        Command::Record { key, transaction, .. } => {
+            let transaction = transaction.clone().map(Hindrance::Transaction);
+            transaction.into_iter().chain([Hindrance::Record(key.clone())]).collect()
         }
         Command::RemoveProducer(id) => smallvec![Hindrance::Producer(id.clone())],
         Command::RemoveDestination(destination) => smallvec![Hindrance::Destination(destination.clone())],

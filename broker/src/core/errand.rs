@@ -4,6 +4,7 @@ use super::Core;
 use super::expiry::Step;
 use super::load::Read;
 use super::memory::Spill;
+use super::records::RecordScan;
 use super::schedule::{Findings, Query};
 use crate::scratch::Scratch;
 use crate::store::{Expiry, Page, Store, StoreError};
@@ -19,6 +20,7 @@ pub(super) enum Task {
     Spill(Spill),
     Discard(Vec<u64>),
     Jobs(Query),
+    Records(RecordScan),
 }
 
 #[derive(Debug)]
@@ -30,6 +32,7 @@ enum Outcome {
     Swept(Step, Vec<Expiry>),
     Spilled(Spill, Result<(), String>),
     Jobs(Findings),
+    Records(RecordScan, Vec<(bytes::Bytes, bytes::Bytes)>),
     Nothing,
 }
 
@@ -46,6 +49,10 @@ impl Errand {
                 Outcome::Spilled(spill, outcome)
             }
             Task::Jobs(query) => Outcome::Jobs(query.run(store)?),
+            Task::Records(scan) => {
+                let records = scan.run(store)?;
+                Outcome::Records(scan, records)
+            }
             Task::Discard(files) => {
                 scratch.into_iter().for_each(|scratch| files.iter().for_each(|&file| scratch.remove(file)));
                 Outcome::Nothing
@@ -78,6 +85,7 @@ impl Core {
             Outcome::Swept(step, due) => self.swept(step, &due),
             Outcome::Spilled(spill, outcome) => self.spilled(&spill, outcome),
             Outcome::Jobs(findings) => self.found_jobs(findings),
+            Outcome::Records(scan, records) => self.found_records(&scan, records),
             Outcome::Nothing => {}
         }
     }

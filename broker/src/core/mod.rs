@@ -28,6 +28,7 @@ mod policies;
 mod produce;
 mod publish;
 mod pull;
+mod records;
 mod resend;
 mod restore;
 mod retroactive;
@@ -188,6 +189,7 @@ impl Core {
             match effect {
                 Effect::Publish(publication) => self.publish(publication),
                 Effect::Reveal(slots) => slots.into_iter().for_each(|slot| self.reveal(slot, || None)),
+                Effect::Errand(task) => self.errands.push_back(*task),
                 Effect::Emit(link, event) => self.emit(link, event),
                 Effect::Answer(link, token, outcome) => self.answer_now(link, token, outcome),
             }

@@ -36,6 +36,7 @@ pub(super) enum Effect {
     /// Shows lanes up to these places.
     Reveal(Vec<Slot>),
     Emit(LinkId, Event),
+    Errand(Box<super::errand::Task>),
     Answer(LinkId, u64, Result<Reply, Refusal>),
 }
 

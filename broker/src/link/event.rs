@@ -48,6 +48,8 @@ pub enum Reply {
     ReadOnly,
     /// The branches that are prepared.
     InDoubt(Vec<Arc<Xid>>),
+    /// Keys with their values. None are left if it is empty.
+    Records(Vec<(bytes::Bytes, bytes::Bytes)>),
 }
 
 /// A message on its way to a consumer.

@@ -68,6 +68,23 @@ pub enum Command {
     Xa(XaStep, Arc<Xid>),
     /// Lists the prepared XA branches.
     Recover,
+    /// Sets or removes a durable record of the protocol's own. All links share these.
+    Record {
+        /// At most 399 bytes.
+        key: Bytes,
+        /// At most 8 MiB, or `None` to remove it.
+        value: Option<Bytes>,
+        /// The local transaction whose commit it waits for.
+        transaction: Option<TransactionId>,
+    },
+    /// Reads one page of such records, in order of key, as of all that was submitted before. Its answer may
+    /// come after those of later requests.
+    ReadRecords {
+        /// The first key.
+        from: Bytes,
+        /// The key behind the last.
+        until: Bytes,
+    },
     /// Creates a destination. A temporary one belongs to this connection.
     AddDestination(Destination),
     /// Removes a destination that has no consumer, with its messages.

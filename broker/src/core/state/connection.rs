@@ -19,6 +19,7 @@ pub(in crate::core) enum Hindrance {
     Producer(Arc<EndpointId>),
     Destination(Destination),
     Transaction(TransactionId),
+    Record(bytes::Bytes),
 }
 
 #[derive(Default)]

@@ -7,6 +7,7 @@ mod dispatch;
 mod expiry;
 mod memory;
 mod queues;
+mod records;
 mod retroactive;
 mod rig;
 mod room;

@@ -37,6 +37,8 @@ pub(super) struct Transaction {
     bytes: u64,
     /// It owns these, so that they outlive their consumers.
     acks: Vec<(ConsumerId, InFlight)>,
+    /// Changes to its link's own keyed records.
+    notes: Vec<Change>,
     /// Why it can only roll back.
     doom: Option<String>,
     /// The keys of the records that it has once it is prepared.
@@ -54,7 +56,7 @@ impl Transaction {
 
     fn check_size(&self) -> Result<(), Refusal> {
         limits::check(
-            self.parked.ids.len() + self.sends.len() + self.acks.len(),
+            self.parked.ids.len() + self.sends.len() + self.acks.len() + self.notes.len(),
             limits::TRANSACTION_STEPS,
             "steps in a transaction",
         )
@@ -167,6 +169,23 @@ impl Core {
         Ok(())
     }
 
+    pub(super) fn record_in_transaction(
+        &mut self,
+        link: LinkId,
+        id: &TransactionId,
+        change: Change,
+    ) -> Result<(), Refusal> {
+        let verdict = match id {
+            TransactionId::Local(_) => self.transaction(link, id)?.check_size(),
+            TransactionId::Xa(_) => {
+                Err(Refusal::new(RefusalKind::Unsupported, "an XA branch takes no records"))
+            }
+        };
+        verdict.inspect_err(|refusal| self.doom(link, id, &refusal.reason))?;
+        self.transaction(link, id)?.notes.push(change);
+        Ok(())
+    }
+
     /// Makes sure that a transaction cannot commit.
     pub(super) fn doom(&mut self, link: LinkId, id: &TransactionId, reason: &str) {
         if let Ok(transaction) = self.transaction(link, id) {
@@ -248,7 +267,7 @@ impl Core {
             }
             self.park(link, transaction)?;
         }
-        let Transaction { parked, sends, acks, records, locks, .. } = &*transaction;
+        let Transaction { parked, sends, acks, records, locks, notes, .. } = &*transaction;
         let sender = self.sender(link);
         let mut routed = Vec::with_capacity(sends.len());
         for message in sends {
@@ -259,6 +278,8 @@ impl Core {
         // A transaction cannot be split, so it needs room in memory only for its first byte.
         routed.iter().try_for_each(|routed| self.admit_in_memory(link, routed, 1))?;
         let cost = self.admit_parked(parked)? + routed.iter().map(|routed| routed.cost()).sum::<u64>();
+        let cost =
+            cost + notes.iter().map(Change::cost).filter(|&it| it > super::records::FREE_COST).sum::<u64>();
         // Acknowledgements alone need no room: they are how a full store is emptied.
         if cost > 0 {
             self.pipeline
@@ -275,6 +296,7 @@ impl Core {
                 append(&mut commit, change);
             }
         }
+        commit.extend(notes.iter().cloned());
         commit.extend(records.iter().map(|key| Change::Delete { key: key.clone() }));
         self.remember_sent(
             link,
