@@ -12,6 +12,7 @@ use clap::{Arg, ArgMatches, Command};
 #[command(after_help = "Examples:
   cairnmq run
   cairnmq run --data-dir /var/lib/cairnmq --listen tcp://0.0.0.0:61616
+  cairnmq run --listen mqtt://127.0.0.1:1883 --listen ws://127.0.0.1:8080
   cairnmq run --config conf/activemq.xml --journal-disk-sync-strategy periodic
 
 Flags override the file. A store flag may also be spelt as in the file: --journalMaxFileLength.
@@ -24,8 +25,9 @@ pub(crate) struct RunArgs {
     /// An activemq.xml to take the settings from
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Where to listen, in place of the file's connectors. May be repeated; port 0 takes any free one
-    /// [default: tcp://127.0.0.1:61616]
+    /// Where to listen, in place of the file's connectors: a tcp://, mqtt://, stomp://, ws:// or auto:// URI.
+    /// May be repeated; port 0 takes any free one [default: tcp://127.0.0.1:61616, mqtt://127.0.0.1:1883,
+    /// stomp://127.0.0.1:61613, ws://127.0.0.1:61614]
     #[arg(long, value_name = "URI")]
     listen: Vec<String>,
     /// The bytes of messages that stay in memory, at least 1mb [default: 1gb]
@@ -161,7 +163,13 @@ mod tests {
     fn with_no_flags_it_stores_nearby_and_listens_on_loopback() {
         let config = config(&[]).unwrap();
         assert_eq!(config.store.directory, PathBuf::from("./cairnmq-data"));
-        assert_eq!(config.connectors, [ConnectorConfig::openwire("127.0.0.1", 61616)]);
+        let ports: Vec<_> =
+            config.connectors.iter().map(|it| (it.protocol.scheme(), it.port, it.optional)).collect();
+        assert_eq!(
+            ports,
+            [("tcp", 61616, false), ("mqtt", 1883, true), ("stomp", 61613, true), ("ws", 61614, true)]
+        );
+        assert!(config.connectors.iter().all(|connector| connector.host == "127.0.0.1"));
     }
 
     #[test]

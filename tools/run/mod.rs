@@ -40,8 +40,9 @@ pub(crate) fn run(args: RunArgs) -> anyhow::Result<()> {
 async fn serve(config: &Config, broker: &Broker) -> anyhow::Result<()> {
     let mut signals = StopSignals::catch()?;
     let server = Server::bind(config)?;
-    for (connector, address) in config.connectors.iter().zip(server.local_addresses()) {
-        tracing::info!("listening on tcp://{address} for connector {:?}", connector.name);
+    for (connector, address) in server.connectors() {
+        let scheme = connector.protocol.scheme();
+        tracing::info!("listening on {scheme}://{address} for connector {:?}", connector.name);
         if !address.ip().is_loopback() {
             tracing::warn!(
                 "no login is checked: whoever can reach {address} can send and take every message"

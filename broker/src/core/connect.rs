@@ -42,6 +42,10 @@ impl Core {
         }
     }
 
+    pub(crate) fn is_closed(&self, link: LinkId) -> bool {
+        self.connections[link].closed
+    }
+
     pub(crate) fn has_events(&self, link: LinkId) -> bool {
         !self.connections[link].outbox.is_empty()
     }
@@ -149,5 +153,7 @@ impl Core {
         connection.outbox.retain(|event| !matches!(event, Event::Deliver(_)));
         self.room_changed = true;
         self.emit(link, Event::Closed(why));
+        // A link that has left earlier events waiting is not woken by this one.
+        self.woken.push(link);
     }
 }

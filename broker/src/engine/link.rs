@@ -41,6 +41,17 @@ impl Link {
         }
         Poll::Ready(())
     }
+
+    /// Is ready once the broker has closed the connection, for a caller that has no room for events. Those that
+    /// then wait hold no message, and include [`Event::Closed`].
+    pub fn poll_closed(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        let mut state = self.shared.lock();
+        if state.core.is_closed(self.id) {
+            return Poll::Ready(());
+        }
+        state.wakers.insert(self.id, context.waker().clone());
+        Poll::Pending
+    }
 }
 
 impl Drop for Link {

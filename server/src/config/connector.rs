@@ -10,6 +10,37 @@ use super::{ConfigError, Notice, Severity, uri};
 pub enum Protocol {
     /// The protocol of ActiveMQ's own clients: `tcp://` or `nio://`.
     OpenWire,
+    /// MQTT 3.1, 3.1.1 and 5: `mqtt://`.
+    Mqtt,
+    /// STOMP 1.0, 1.1 and 1.2: `stomp://`.
+    Stomp,
+    /// MQTT or STOMP within WebSocket, as each client's subprotocol says: `ws://`.
+    WebSocket,
+    /// OpenWire, MQTT or STOMP, as each client's first bytes say: `auto://`.
+    Auto,
+}
+
+impl Protocol {
+    /// The plainest URI scheme that means it.
+    pub fn scheme(self) -> &'static str {
+        match self {
+            Self::OpenWire => "tcp",
+            Self::Mqtt => "mqtt",
+            Self::Stomp => "stomp",
+            Self::WebSocket => "ws",
+            Self::Auto => "auto",
+        }
+    }
+
+    /// The port on which its clients look first.
+    pub(super) fn usual_port(self) -> u16 {
+        match self {
+            Self::OpenWire | Self::Auto => 61616,
+            Self::Mqtt => 1883,
+            Self::Stomp => 61613,
+            Self::WebSocket => 61614,
+        }
+    }
 }
 
 /// One listening socket: a `transportConnector`.
@@ -24,32 +55,108 @@ pub struct ConnectorConfig {
     pub host: String,
     /// The port, or 0 for any free one.
     pub port: u16,
+    /// Whether the server starts without it, with a warning, if another program has the port.
+    pub optional: bool,
     /// `wireFormat.maxFrameSize`: the largest frame that a client may send, in bytes.
     pub max_frame_size: usize,
     /// `maximumConnections`: how many clients may be connected at once. `None` is no limit.
     pub maximum_connections: Option<usize>,
-    /// `wireFormat.maxInactivityDuration`: how long a client may stay silent. Zero is for ever.
+    /// `wireFormat.maxInactivityDuration`: how long an OpenWire client may stay silent. Zero is for ever.
     pub max_inactivity_duration: Duration,
-    /// `wireFormat.maxInactivityDurationInitalDelay`: how long a new client has for its handshake.
+    /// `wireFormat.maxInactivityDurationInitalDelay`: how long a new OpenWire client has for its handshake.
     pub max_inactivity_initial_delay: Duration,
-    /// `allowLinkStealing`: whether a client whose ID is in use replaces its holder, or is refused.
-    pub allow_link_stealing: bool,
+    /// `transport.connectAttemptTimeout`: how long an MQTT or STOMP client has to connect, and before that to
+    /// open its WebSocket.
+    pub connect_timeout: Duration,
+    /// `allowLinkStealing`, if it was given. See [`ConnectorConfig::steals_links`].
+    pub allow_link_stealing: Option<bool>,
+    /// What applies to its MQTT clients.
+    pub mqtt: MqttOptions,
+    /// What applies to its STOMP clients.
+    pub stomp: StompOptions,
+    /// `allowedOrigins`: the further sites whose pages may open a WebSocket, in lower case. `*` is any.
+    pub allowed_origins: Vec<String>,
+    /// `auto.protocols`: what [`Protocol::Auto`] serves.
+    pub auto_protocols: Vec<Protocol>,
+    /// `protocolDetectionTimeOut`: how long [`Protocol::Auto`] waits for a client's first bytes.
+    pub detection_timeout: Duration,
+}
+
+/// A connector's settings for MQTT.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MqttOptions {
+    /// `transport.defaultKeepAlive`: the keep-alive of a client that asks for none. Zero is none.
+    pub default_keep_alive: Duration,
+    /// `transport.publishDollarTopics`: whether clients may publish to topics that start with `$`.
+    pub publish_dollar_topics: bool,
+    /// `transport.activeMQSubscriptionPrefetch`: how many messages may be on their way to a subscriber.
+    pub subscription_prefetch: Option<u32>,
+}
+
+/// A connector's settings for STOMP.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StompOptions {
+    /// `transport.defaultHeartBeat`: the `heart-beat` header of a client that sends none.
+    pub default_heart_beat: (Duration, Duration),
+    /// `transport.hbGracePeriodMultiplier`, times 100: how much of its interval a client's heart-beat may take.
+    pub heart_beat_grace_percent: u32,
+    /// `wireFormat.maxDataLength`: the largest body that a client may send, in bytes.
+    pub max_data_length: usize,
+}
+
+impl Default for StompOptions {
+    fn default() -> Self {
+        Self {
+            default_heart_beat: (Duration::ZERO, Duration::ZERO),
+            heart_beat_grace_percent: 100,
+            max_data_length: 100 << 20,
+        }
+    }
 }
 
 impl ConnectorConfig {
-    /// An OpenWire connector with the default limits.
-    pub fn openwire(host: impl Into<String>, port: u16) -> Self {
+    /// A connector with the default limits, named after its protocol.
+    pub fn new(protocol: Protocol, host: impl Into<String>, port: u16) -> Self {
         Self {
-            name: "openwire".to_owned(),
-            protocol: Protocol::OpenWire,
+            name: if protocol == Protocol::OpenWire { "openwire" } else { protocol.scheme() }.to_owned(),
+            protocol,
             host: host.into(),
             port,
-            max_frame_size: 100 << 20,
+            optional: false,
+            max_frame_size: if protocol == Protocol::Mqtt { 256 << 20 } else { 100 << 20 },
             maximum_connections: None,
             max_inactivity_duration: Duration::from_secs(30),
             max_inactivity_initial_delay: Duration::from_secs(10),
-            allow_link_stealing: false,
+            connect_timeout: Duration::from_secs(30),
+            allow_link_stealing: None,
+            mqtt: MqttOptions::default(),
+            stomp: StompOptions::default(),
+            allowed_origins: Vec::new(),
+            auto_protocols: vec![Protocol::OpenWire, Protocol::Mqtt, Protocol::Stomp],
+            detection_timeout: Duration::from_secs(30),
         }
+    }
+
+    /// An OpenWire connector with the default limits.
+    pub fn openwire(host: impl Into<String>, port: u16) -> Self {
+        Self::new(Protocol::OpenWire, host, port)
+    }
+
+    /// Each protocol on its usual port of the loopback address. Only OpenWire's must be free.
+    pub(super) fn usual() -> Vec<Self> {
+        let on_loopback = |protocol: Protocol| Self {
+            optional: protocol != Protocol::OpenWire,
+            ..Self::new(protocol, "127.0.0.1", protocol.usual_port())
+        };
+        [Protocol::OpenWire, Protocol::Mqtt, Protocol::Stomp, Protocol::WebSocket].map(on_loopback).into()
+    }
+
+    /// Whether a client of `protocol` whose ID is in use replaces its holder, or is refused. By default only an
+    /// MQTT client does, as its specification requires.
+    pub fn steals_links(&self, protocol: Protocol) -> bool {
+        self.allow_link_stealing.unwrap_or(protocol == Protocol::Mqtt)
     }
 
     /// Reads a URI such as `tcp://0.0.0.0:61616?maximumConnections=1000`, and returns what there is to tell about

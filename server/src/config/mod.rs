@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use cairn_broker::BrokerConfig;
 use cairn_broker::store::JournalStoreConfig;
 
-pub use connector::{ConnectorConfig, Protocol};
+pub use connector::{ConnectorConfig, MqttOptions, Protocol, StompOptions};
 pub use limit::{DiskLimit, parse_memory_limit};
 pub use notice::{ConfigError, Notice, Severity};
 pub use setting::StoreSetting;
@@ -52,7 +52,7 @@ impl Default for Config {
             store_usage: None,
             temp_usage: None,
             tmp_data_directory: None,
-            connectors: vec![ConnectorConfig::default()],
+            connectors: ConnectorConfig::usual(),
         }
     }
 }

@@ -16,7 +16,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::time::{Instant, Sleep, sleep, timeout};
 
 use super::watchdog::Watchdog;
-use super::{Effects, End, Output, Session};
+use super::{Effects, End, Output, Session, Stream};
 
 const READ_BYTES: usize = 128 << 10;
 /// More events are taken from the broker only while less than this waits to be written.
@@ -39,21 +39,16 @@ thread_local! {
 
 /// Serves a client until either side ends the connection. Once `stop` resolves nothing more is read, and
 /// the connection ends when the broker has answered what it was asked.
-pub(crate) async fn serve_connection<S, P>(
-    stream: S,
+pub(crate) fn serve_connection<P: Session>(
+    stream: Stream,
     mut session: P,
     link: Link,
-    peer: &str,
+    peer: String,
     stop: impl Future<Output = ()>,
-) where
-    S: AsyncRead + AsyncWrite + Unpin,
-    P: Session,
-{
+) -> impl Future<Output = ()> {
     let mut effects = Effects::default();
     session.greet(&mut effects.output);
     let watchdog = Watchdog::new(session.liveness(), Instant::now());
-    let mut timer = pin!(sleep(watchdog.period()));
-    let mut stop = pin!(stop);
     let mut connection = Connection {
         stream,
         session,
@@ -69,22 +64,26 @@ pub(crate) async fn serve_connection<S, P>(
         unflushed: false,
         write_failed: false,
     };
-    let end = poll_fn(|cx| connection.poll(cx, timer.as_mut(), stop.as_mut())).await;
-    match end {
-        End::Quietly => tracing::debug!("the connection from {peer} has ended"),
-        End::Fault(reason) => tracing::warn!("closed the connection from {peer}: {reason}"),
+    // An `async fn` would keep room for its arguments beside the connection that they have moved into.
+    async move {
+        let mut timer = pin!(sleep(connection.watchdog.period()));
+        let mut stop = pin!(stop);
+        match poll_fn(|cx| connection.poll(cx, timer.as_mut(), stop.as_mut())).await {
+            End::Quietly => tracing::debug!("the connection from {peer} has ended"),
+            End::Fault(reason) => tracing::warn!("closed the connection from {peer}: {reason}"),
+        }
+        let (mut stream, mut output) = connection.disconnect();
+        let farewell = async {
+            stream.write_all_buf(&mut output).await?;
+            stream.shutdown().await
+        };
+        // A client that has gone or does not read misses the last words, and nothing more can be done for it.
+        let _ = timeout(FAREWELL_TIMEOUT, farewell).await;
     }
-    let (mut stream, mut output) = connection.disconnect();
-    let farewell = async {
-        stream.write_all_buf(&mut output).await?;
-        stream.shutdown().await
-    };
-    // A client that has gone or does not read misses the last words, and nothing more can be done for it.
-    let _ = timeout(FAREWELL_TIMEOUT, farewell).await;
 }
 
-struct Connection<S, P> {
-    stream: S,
+struct Connection<P> {
+    stream: Stream,
     session: P,
     link: Link,
     effects: Effects,
@@ -103,7 +102,7 @@ struct Connection<S, P> {
     write_failed: bool,
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin, P: Session> Connection<S, P> {
+impl<P: Session> Connection<P> {
     fn poll(
         &mut self,
         cx: &mut Context<'_>,
@@ -224,8 +223,9 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Session> Connection<S, P> {
 
     fn take_events(&mut self, cx: &mut Context<'_>) -> Result<bool, End> {
         let room = if self.waits_for_broker() { BLOCKED_OUTPUT_ROOM_BYTES } else { OUTPUT_ROOM_BYTES };
-        if self.effects.output.remaining() >= room || self.link.poll_events(cx, &mut self.events).is_pending()
-        {
+        // The broker closes a connection whose socket is stuck too, and no room ever comes for that event.
+        let must_wait = self.effects.output.remaining() >= room && self.link.poll_closed(cx).is_pending();
+        if must_wait || self.link.poll_events(cx, &mut self.events).is_pending() {
             return Ok(false);
         }
         let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as Millis);
@@ -297,6 +297,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Session> Connection<S, P> {
         let drained = !self.effects.output.has_remaining();
         // While we do not listen, a client is taken to be there as long as it reads what we write.
         self.watchdog.heard |= drained && !self.reads();
+        self.watchdog.heard |= self.stream.take_heard();
         let keep_alive_due = self.watchdog.tick(Instant::now())?;
         if drained {
             self.effects.output.shrink();
@@ -314,7 +315,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Session> Connection<S, P> {
     }
 
     /// Lets go of the broker, after passing on the good frames that came before the end.
-    fn disconnect(mut self) -> (S, Output) {
+    fn disconnect(mut self) -> (Stream, Output) {
         self.submit();
         (self.stream, self.effects.output)
     }

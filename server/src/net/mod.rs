@@ -3,8 +3,11 @@
 mod connection;
 mod output;
 mod session;
+mod stream;
 mod watchdog;
+pub(crate) mod websocket;
 
 pub(crate) use connection::serve_connection;
 pub(crate) use output::Output;
 pub(crate) use session::{Effects, End, Liveness, Session};
+pub(crate) use stream::{Rewound, Stream, Transport};

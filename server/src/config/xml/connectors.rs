@@ -48,7 +48,7 @@ fn read_connector(element: &mut Element) -> Option<ConnectorConfig> {
     let connector = connector?;
     Some(ConnectorConfig {
         name: name.unwrap_or(connector.name),
-        allow_link_stealing: allow_link_stealing.unwrap_or(connector.allow_link_stealing),
+        allow_link_stealing: allow_link_stealing.or(connector.allow_link_stealing),
         ..connector
     })
 }

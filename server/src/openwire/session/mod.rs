@@ -19,7 +19,7 @@ use foldhash::HashMap;
 use super::codec::{
     self, BrokerInfo, Command, DecodeError, Decoder, Encoder, Frame, SIZE_PREFIX_BYTES, WireFormat,
 };
-use crate::config::ConnectorConfig;
+use crate::config::{ConnectorConfig, Protocol};
 use crate::net::{Effects, End, Liveness, Output, Session};
 use endpoints::Endpoints;
 
@@ -58,7 +58,7 @@ impl Settings {
                 name: Some(exception::shortened(broker_name)),
                 network_connection: false,
             },
-            steals_links: config.allow_link_stealing,
+            steals_links: config.steals_links(Protocol::OpenWire),
         }
     }
 }

@@ -122,7 +122,7 @@ fn a_connector_takes_its_limits_from_its_uri() {
         maximum_connections: Some(10),
         max_inactivity_duration: Duration::ZERO,
         max_inactivity_initial_delay: Duration::from_millis(500),
-        allow_link_stealing: true,
+        allow_link_stealing: Some(true),
         ..ConnectorConfig::openwire("::", 7)
     };
     assert_eq!(config.connectors, [expected]);

@@ -1,0 +1,36 @@
+//! Why a port cannot be opened, and what to do about it.
+
+use std::io;
+
+use crate::config::ConnectorConfig;
+
+/// A connector's address cannot be listened on.
+#[derive(Debug, thiserror::Error)]
+#[error("connector {name:?} cannot listen on {address}: {cause}. {}", advice(cause))]
+pub struct ListenError {
+    name: String,
+    address: String,
+    cause: io::Error,
+}
+
+impl ListenError {
+    pub(super) fn new(connector: &ConnectorConfig, cause: io::Error) -> Self {
+        let ConnectorConfig { name, host, port, .. } = connector;
+        let address = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
+        Self { name: name.clone(), address, cause }
+    }
+
+    pub(super) fn is_port_taken(&self) -> bool {
+        self.cause.kind() == io::ErrorKind::AddrInUse
+    }
+}
+
+fn advice(cause: &io::Error) -> &'static str {
+    match cause.kind() {
+        io::ErrorKind::AddrInUse => {
+            "Stop the program that has the port (another broker?), or choose another port"
+        }
+        io::ErrorKind::PermissionDenied => "Choose a port above 1023",
+        _ => "Check that the host is a name or an address of this machine",
+    }
+}

@@ -1,0 +1,71 @@
+//! Opens the connectors' ports, and gives each client that comes the session of its protocol.
+
+mod accept;
+mod detect;
+mod error;
+mod service;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use cairn_broker::Broker;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use self::accept::Listener;
+pub use self::error::ListenError;
+use self::service::{Common, Service};
+use crate::config::{Config, ConnectorConfig};
+
+/// The sockets of every connector. Clients can connect from [`Server::bind`] on, and are answered by
+/// [`Server::serve`].
+#[derive(Debug)]
+pub struct Server {
+    listeners: Vec<Listener>,
+}
+
+impl Server {
+    /// Opens every connector's port, or none. An optional connector whose port is taken is left out, with a warning.
+    ///
+    /// # Panics
+    ///
+    /// Outside a Tokio runtime.
+    pub fn bind(config: &Config) -> Result<Self, ListenError> {
+        let mut listeners = Vec::new();
+        for connector in &config.connectors {
+            match Listener::bind(connector).map_err(|cause| ListenError::new(connector, cause)) {
+                Ok(listener) => listeners.push(listener),
+                Err(error) if connector.optional && error.is_port_taken() => {
+                    tracing::warn!("starting without {}://, because {error}", connector.protocol.scheme());
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(Self { listeners })
+    }
+
+    /// The connectors that are open, each with its address, in the order of [`Config::connectors`].
+    pub fn connectors(&self) -> impl Iterator<Item = (&ConnectorConfig, SocketAddr)> {
+        self.listeners.iter().map(|listener| (&listener.config, listener.address))
+    }
+
+    /// The addresses of [`Server::connectors`].
+    pub fn local_addresses(&self) -> Vec<SocketAddr> {
+        self.connectors().map(|(_, address)| address).collect()
+    }
+
+    /// Serves clients until `shutdown` resolves. It then closes the ports, waits up to three seconds for the
+    /// answers that clients are owed, and closes their connections. Stop the broker after that.
+    pub async fn serve(self, broker: Broker, shutdown: impl Future<Output = ()>) {
+        let (stop, stopped) = watch::channel(false);
+        let common = Arc::new(Common::start(broker, stopped));
+        let mut listeners = JoinSet::new();
+        for listener in self.listeners {
+            let service = Service::new(common.clone(), &listener.config, listener.address);
+            listeners.spawn(listener.serve(Arc::new(service)));
+        }
+        shutdown.await;
+        stop.send_replace(true);
+        listeners.join_all().await;
+    }
+}

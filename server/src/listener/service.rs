@@ -1,0 +1,140 @@
+//! What one connector does with a client: it finds out the protocol, and starts that protocol's session.
+
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use cairn_broker::Broker;
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::detect::detect;
+use crate::config::{ConnectorConfig, Protocol};
+use crate::net::websocket::{self, Subprotocol};
+use crate::net::{End, Session, Stream, serve_connection};
+use crate::openwire::{self, OpenWireSession};
+
+/// Each stage of a connection is boxed, so that its task holds only the one that it is in.
+type Stage<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+
+/// A protocol that has a session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Wire {
+    OpenWire,
+    Mqtt,
+    Stomp,
+}
+
+/// What all connectors of a server share.
+pub(super) struct Common {
+    broker: Broker,
+    /// Transaction managers tell brokers apart by this, so two with one name must not share it.
+    broker_id: String,
+    stopped: watch::Receiver<bool>,
+}
+
+impl Common {
+    pub(super) fn start(broker: Broker, stopped: watch::Receiver<bool>) -> Self {
+        let broker_id = format!("ID:cairnmq-{:032x}", fastrand::u128(..));
+        Self { broker, broker_id, stopped }
+    }
+}
+
+/// What the connections of one connector share.
+pub(super) struct Service {
+    common: Arc<Common>,
+    config: ConnectorConfig,
+    openwire: Arc<openwire::Settings>,
+
+    websocket: websocket::Settings,
+}
+
+impl Service {
+    pub(super) fn new(common: Arc<Common>, config: &ConnectorConfig, address: SocketAddr) -> Self {
+        let broker_name = common.broker.name();
+        Self {
+            openwire: Arc::new(openwire::Settings::new(config, address, broker_name, &common.broker_id)),
+
+            websocket: websocket::Settings::new(config, address),
+            config: config.clone(),
+            common,
+        }
+    }
+
+    /// Resolves when the server begins to stop.
+    pub(super) fn stopped(&self) -> impl Future<Output = ()> + use<> {
+        let mut flag = self.common.stopped.clone();
+        // An error means that the server is gone, which is as good a reason to stop.
+        async move { drop(flag.wait_for(|set| *set).await) }
+    }
+
+    /// Serves a client to the end.
+    pub(super) async fn serve(self: Arc<Self>, stream: Stream, peer: String) {
+        match self.clone().open(stream).await {
+            Ok((wire, stream)) => self.start_session(wire, stream, peer).await,
+            Err(End::Quietly) => tracing::debug!("the connection from {peer} has ended"),
+            Err(End::Fault(reason)) => tracing::warn!("closed the connection from {peer}: {reason}"),
+        }
+    }
+
+    /// Does what comes before the session, and returns the stream that the session reads.
+    fn open(self: Arc<Self>, stream: Stream) -> Stage<Result<(Wire, Stream), End>> {
+        let wire = match self.config.protocol {
+            Protocol::OpenWire => Wire::OpenWire,
+            Protocol::Mqtt => Wire::Mqtt,
+            Protocol::Stomp => Wire::Stomp,
+            Protocol::WebSocket => return Box::pin(self.open_websocket(stream)),
+            Protocol::Auto => return Box::pin(self.open_detected(stream)),
+        };
+        Box::pin(std::future::ready(Ok((wire, stream))))
+    }
+
+    async fn open_websocket(self: Arc<Self>, stream: Stream) -> Result<(Wire, Stream), End> {
+        let handshake = websocket::accept(stream, &self.websocket);
+        Ok(match self.within(self.config.connect_timeout, "open its WebSocket", handshake).await? {
+            (Subprotocol::Mqtt, stream) => (Wire::Mqtt, stream),
+            (Subprotocol::Stomp, stream) => (Wire::Stomp, stream),
+        })
+    }
+
+    async fn open_detected(self: Arc<Self>, stream: Stream) -> Result<(Wire, Stream), End> {
+        let (wire, stream) =
+            self.within(self.config.detection_timeout, "show its protocol", detect(stream)).await?;
+        let (protocol, name) = match wire {
+            Wire::OpenWire => (Protocol::OpenWire, "OpenWire"),
+            Wire::Mqtt => (Protocol::Mqtt, "MQTT"),
+            Wire::Stomp => (Protocol::Stomp, "STOMP"),
+        };
+        if !self.config.auto_protocols.contains(&protocol) {
+            return Err(End::Fault(format!("it speaks {name}, which auto.protocols leaves out")));
+        }
+        Ok((wire, stream))
+    }
+
+    async fn within<T>(
+        &self,
+        limit: Duration,
+        goal: &str,
+        step: impl Future<Output = Result<T, End>>,
+    ) -> Result<T, End> {
+        tokio::select! {
+            outcome = timeout(limit, step) => {
+                outcome.unwrap_or_else(|_| Err(End::Fault(format!("it did not {goal} within {limit:?}"))))
+            }
+            () = self.stopped() => Err(End::Quietly),
+        }
+    }
+
+    fn start_session(&self, wire: Wire, stream: Stream, peer: String) -> Stage<()> {
+        match wire {
+            Wire::Mqtt => Box::pin(async move { tracing::warn!("closed {peer}: MQTT is not served") }),
+            Wire::OpenWire => self.run(OpenWireSession::new(self.openwire.clone(), &peer), stream, peer),
+            Wire::Stomp => Box::pin(async move { tracing::warn!("closed {peer}: STOMP is not served") }),
+        }
+    }
+
+    fn run(&self, session: impl Session + Send + 'static, stream: Stream, peer: String) -> Stage<()> {
+        Box::pin(serve_connection(stream, session, self.common.broker.link(), peer, self.stopped()))
+    }
+}
