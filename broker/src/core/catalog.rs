@@ -153,6 +153,7 @@ impl Core {
     fn forget_subscription(&mut self, id: SubscriptionId) {
         let Some(subscription) = self.subscriptions.remove(&id) else { return };
         self.usage.memory -= subscription.loaded_bytes;
+        self.readers -= subscription.readers.len();
         self.room_changed = true;
         if let Some(name) = &subscription.name {
             self.names.durables.remove(name);

@@ -83,6 +83,7 @@ impl Core {
             return Ok(());
         }
         for member in members {
+            self.check_readers(1)?;
             if member.is_queue() {
                 self.join_queues(id, &member)?;
             } else {
@@ -103,7 +104,9 @@ impl Core {
             self.attach(id, queue);
             return Ok(());
         }
-        for stream in self.names.queues.overlapping(pattern) {
+        let streams = self.names.queues.overlapping(pattern);
+        self.check_readers(streams.len())?;
+        for stream in streams {
             let queue = self.streams[stream].subscriptions.first().copied();
             queue.into_iter().for_each(|queue| self.attach(id, queue));
         }
@@ -111,6 +114,11 @@ impl Core {
             self.names.watchers.insert(pattern, id);
         }
         Ok(())
+    }
+
+    pub(super) fn check_readers(&self, more: usize) -> Result<(), Refusal> {
+        let things = "pairs of a consumer and a destination that it reads";
+        if more == 0 { Ok(()) } else { limits::check(self.readers + more - 1, limits::READERS, things) }
     }
 
     /// A client that asks for its own default has expressed no wish.
@@ -178,8 +186,9 @@ impl Core {
         reader.ends = Some(stream.lanes.iter().map(|lane| lane.last).collect());
         let holders = joined.readers.iter().filter(|other| !other.is_browser());
         let delivered = holders.flat_map(|other| self.consumers[other.consumer].places());
-        reader.revisits =
-            delivered.filter(|it| it.subscription == subscription).map(|it| (it.lane, it.number)).collect();
+        delivered
+            .filter(|it| it.subscription == subscription)
+            .for_each(|it| reader.revisit(it.lane, it.number));
         reader
     }
 
@@ -202,6 +211,7 @@ impl Core {
             }
         }
         subscription.add_reader(reader);
+        self.readers += 1;
         self.consumers[consumer].subscriptions.push_back(id);
         self.streams[subscription.stream].active.insert(id);
         if subscription.offline_since.take().is_some() {
@@ -262,7 +272,9 @@ impl Core {
 
     fn detach(&mut self, consumer: ConsumerId, id: SubscriptionId) {
         let subscription = &mut self.subscriptions[id];
+        let before = subscription.readers.len();
         subscription.remove_reader(consumer);
+        self.readers -= before - subscription.readers.len();
         if !subscription.readers.is_empty() {
             return self.mark_dirty(id);
         }

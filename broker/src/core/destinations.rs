@@ -94,6 +94,7 @@ impl Core {
 
     fn create(&mut self, destination: &Destination) -> Result<(), Refusal> {
         if destination.is_queue() {
+            self.check_readers(self.names.watchers.overlapping(destination).len())?;
             self.subscribe(StreamKey::new(destination.clone()), None, !destination.is_temporary())?;
         } else if destination.is_temporary() {
             limits::check(self.destinations.topics, limits::STREAMS, "topics")?;

@@ -22,6 +22,10 @@ pub(super) const TRANSACTIONS_PER_CONNECTION: usize = 10_000;
 pub(super) const COMPOSITE_MEMBERS: usize = 1_000;
 /// Sends and acknowledgements in one transaction.
 pub(super) const TRANSACTION_STEPS: usize = 1_000_000;
+/// What the commit of one transaction writes. The bodies of a large one are written before.
+pub(super) const COMMIT_BYTES: usize = 512 << 20;
+/// Each queue or subscription that a consumer reads counts once, so a wildcard counts for all that it matches.
+pub(super) const READERS: usize = 2_000_000;
 /// A consumer with this many unacknowledged messages gets no more, whatever its prefetch.
 pub(super) const UNACKED_PER_CONSUMER: usize = 1_000_000;
 

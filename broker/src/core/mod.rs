@@ -97,6 +97,8 @@ pub(crate) struct Core {
     consumers: Table<ConsumerId, Consumer>,
     streams: Table<StreamId, Stream>,
     subscriptions: Table<SubscriptionId, Subscription>,
+    /// How many readers all subscriptions have.
+    readers: usize,
     clients: Clients,
     names: Names,
     destinations: destinations::Destinations,
@@ -198,12 +200,13 @@ impl Core {
 
     /// The store's answer to the last [`Write::Claim`].
     pub(crate) fn claimed(&mut self, room: Room) {
-        match (&room, self.pipeline.fullness()) {
-            (Room::Full(reason), None) => tracing::warn!("no room for further messages: {reason}"),
-            (Room::Granted(_), Some(_)) => tracing::info!("there is room for messages again"),
+        let was_full = self.pipeline.fullness().is_some();
+        self.pipeline.claimed(room, self.now);
+        match self.pipeline.fullness() {
+            Some(reason) if !was_full => tracing::warn!("no room for further messages: {reason}"),
+            None if was_full => tracing::info!("there is room for messages again"),
             _ => {}
         }
-        self.pipeline.claimed(room, self.now);
         self.room_changed = true;
     }
 

@@ -10,7 +10,7 @@ use super::publish::Publication;
 use super::state::LinkId;
 use crate::link::{Event, Refusal, Reply};
 use crate::message::Millis;
-use crate::store::{Change, Commit, Room, Slot};
+use crate::store::{Change, Commit, Room, Slot, Store, StoreError};
 
 /// Messages are admitted to a batch until it costs this much.
 const BATCH_BYTES: u64 = 2 << 20;
@@ -20,6 +20,8 @@ const CLAIM_BYTES: u64 = 4 * BATCH_BYTES;
 const LAZY_MILLIS: Millis = 20;
 /// What a new queue or subscription usually costs at most.
 const CATALOG_BYTES: u64 = 1 << 10;
+/// What is borrowed at once for messages that move within a full store.
+const LOAN_BYTES: u64 = 512 << 10;
 /// How often a full store is asked again.
 const RECLAIM_MILLIS: Millis = 100;
 
@@ -27,7 +29,22 @@ const RECLAIM_MILLIS: Millis = 100;
 #[derive(Debug)]
 pub(crate) enum Write {
     Commit(Vec<Commit>),
-    Claim { needed: u64, wanted: u64 },
+    Claim(Claim),
+}
+
+/// A question for the store about room.
+#[derive(Debug)]
+pub(crate) struct Claim {
+    pub(super) needed: u64,
+    wanted: u64,
+    pub(super) is_loan: bool,
+}
+
+impl Claim {
+    pub(crate) fn ask(&self, store: &dyn Store) -> Result<Room, StoreError> {
+        let Self { needed, wanted, is_loan } = *self;
+        if is_loan { store.claim_to_move(needed, wanted) } else { store.claim(needed, wanted) }
+    }
 }
 
 /// What happens once a batch is durable.
@@ -76,6 +93,18 @@ pub(super) struct Pipeline {
     /// What `unmet` was when the last claim was made.
     asked: u64,
     full: Option<Full>,
+    loan: Loan,
+}
+
+/// Room in a full store that only moves may use. It lapses with the next ordinary claim.
+#[derive(Default)]
+struct Loan {
+    left: u64,
+    /// The cost of the move that waits for one.
+    unmet: u64,
+    /// The cost for which the store is being asked, and that which it has refused.
+    asked: Option<u64>,
+    refused: Option<u64>,
 }
 
 /// A claim that failed.
@@ -105,6 +134,10 @@ impl Pipeline {
         self.full.as_ref().map(|full| full.reason.as_str())
     }
 
+    pub(super) fn refuses_moves(&self) -> bool {
+        self.full.is_some() && self.loan.left == 0
+    }
+
     /// Why even a new queue or subscription does not fit, if it does not.
     pub(super) fn exhaustion(&self) -> Option<&str> {
         self.fullness().filter(|_| self.cost + CATALOG_BYTES > self.credit)
@@ -124,6 +157,25 @@ impl Pipeline {
             // That a larger one did not fit says nothing about this one.
             _ => Err(Shortage::Busy),
         }
+    }
+
+    /// [`Self::admit`] for a commit that moves or places what is stored already.
+    pub(super) fn admit_move(&mut self, cost: u64) -> Result<(), Shortage> {
+        let reason = match self.admit(cost) {
+            Err(Shortage::Full(reason)) => reason,
+            verdict => return verdict,
+        };
+        let lack = self.cost + cost - self.credit;
+        if lack <= self.loan.left {
+            self.loan.left -= lack;
+            self.credit += lack;
+            return Ok(());
+        }
+        if self.loan.refused.is_some_and(|refused| cost >= refused) {
+            return Err(Shortage::Full(reason));
+        }
+        self.loan.unmet = cost;
+        Err(Shortage::Busy)
     }
 
     pub(super) fn commit(&mut self, commit: Commit) {
@@ -183,6 +235,7 @@ impl Pipeline {
 
     fn claim_due(&self, now: Millis) -> Option<Millis> {
         match &self.full {
+            Some(_) if self.loan.unmet > 0 => Some(now),
             Some(full) if (1..full.refused).contains(&self.unmet) => Some(now),
             Some(full) => Some(later(full.when, RECLAIM_MILLIS, now)),
             None => (self.unmet > 0 || self.credit < self.low_credit).then_some(now),
@@ -191,10 +244,7 @@ impl Pipeline {
 
     pub(super) fn next_write(&mut self, now: Millis, flush: bool) -> Option<Write> {
         if !flush && self.claim_due(now).is_some_and(|due| due <= now) {
-            // Never less than is left, since messages are admitted while the store answers.
-            self.asked = self.unmet;
-            let needed = self.credit.max(self.cost + self.unmet).max(1);
-            return Some(Write::Claim { needed, wanted: needed.max(CLAIM_BYTES) });
+            return Some(Write::Claim(self.next_claim()));
         }
         if !self.commit_due(now).is_some_and(|due| due <= now || flush) {
             return None;
@@ -206,12 +256,33 @@ impl Pipeline {
         Some(Write::Commit(mem::take(&mut self.commits)))
     }
 
+    /// Never for less than is left, since messages are admitted while the store answers.
+    fn next_claim(&mut self) -> Claim {
+        let unmet_move = mem::take(&mut self.loan).unmet;
+        if unmet_move > 0 {
+            self.loan.asked = Some(unmet_move);
+            let needed = self.credit.max(self.cost + unmet_move);
+            return Claim { needed, wanted: needed + LOAN_BYTES, is_loan: true };
+        }
+        self.asked = self.unmet;
+        let needed = self.credit.max(self.cost + self.unmet).max(1);
+        Claim { needed, wanted: needed.max(CLAIM_BYTES), is_loan: false }
+    }
+
     pub(super) fn committed(&mut self) -> Vec<Effect> {
         (self.done, self.crowd) = (self.taken, 0);
         mem::take(&mut self.writing)
     }
 
     pub(super) fn claimed(&mut self, room: Room, now: Millis) {
+        self.loan.unmet = 0;
+        if let Some(asked) = self.loan.asked.take() {
+            match room {
+                Room::Granted(bytes) => self.loan.left = bytes.saturating_sub(self.credit),
+                Room::Full(_) => self.loan.refused = Some(asked),
+            }
+            return;
+        }
         match room {
             Room::Granted(bytes) => {
                 (self.credit, self.low_credit) = (bytes, bytes / 4 * 3);

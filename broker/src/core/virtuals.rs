@@ -71,6 +71,9 @@ impl Core {
     pub(super) fn expand(&self, message: &Message) -> Result<Expansion, Refusal> {
         let mut expansion = Expansion::default();
         self.expand_into(&message.destination, message, &mut expansion)?;
+        if expansion.visited.is_empty() {
+            self.members(&message.destination)?;
+        }
         // A circle with no way out keeps the message where it closes.
         if expansion.destinations.is_empty() && expansion.groups.is_empty() {
             expansion.destinations.extend(expansion.met_twice.take());

@@ -29,8 +29,8 @@ fn write(shared: &Shared, store: &dyn Store) -> Result<(), StoreError> {
                     state.core.next_write().filter(|_| state.failure.is_none())
                 })
             }
-            Some(Write::Claim { needed, wanted }) => {
-                let room = store.claim(needed, wanted)?;
+            Some(Write::Claim(claim)) => {
+                let room = claim.ask(store)?;
                 shared.change(|state| {
                     state.core.claimed(room);
                     state.core.settle();

@@ -112,8 +112,8 @@ impl Process {
                 self.store.commit(&commits)?;
                 self.writer = Writer::Committed;
             }
-            Writer::Taken(Write::Claim { needed, wanted }) => {
-                self.writer = Writer::Claimed(self.store.claim(needed, wanted)?);
+            Writer::Taken(Write::Claim(claim)) => {
+                self.writer = Writer::Claimed(claim.ask(&self.store)?);
             }
             Writer::Committed => self.core.committed(),
             Writer::Claimed(room) => self.core.claimed(room),

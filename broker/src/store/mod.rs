@@ -52,6 +52,12 @@ pub trait Store: Send + Sync {
     /// acknowledgements and other small changes regardless, so a store keeps a reserve for them.
     fn claim(&self, needed: u64, wanted: u64) -> Result<Room, StoreError>;
 
+    /// A [`claim`](Self::claim) for messages that only move, as to a dead-letter queue. A full store grants it
+    /// a little longer, since otherwise what is in it could never leave.
+    fn claim_to_move(&self, needed: u64, wanted: u64) -> Result<Room, StoreError> {
+        self.claim(needed, wanted)
+    }
+
     /// Whether so little room is left that it should be kept for moving the messages that are stored already.
     fn is_nearly_full(&self) -> Result<bool, StoreError> {
         Ok(false)

@@ -152,3 +152,27 @@ fn the_index_shrinks_after_a_drain() {
     let drained = rig.files()["index"].len();
     assert!(full > 2 << 20 && drained < 1 << 20, "from {full} to {drained}");
 }
+
+#[test]
+fn a_full_store_empties_by_way_of_another_stream_that_is_read_only_when_nothing_moves() {
+    let mut rig = Rig::new(1);
+    (rig.config.store_limit, rig.config.journal_max_file_length) = (8 << 20, 512 << 10);
+    let store = rig.open();
+    store.commit(&[open(1, 1), open(2, 2)]).unwrap();
+    let mut producer = Producer { streams: 1, bytes: 20_000, limit: 8 << 20, sent: 0 };
+    producer.fill(&mut rig, &store);
+    for number in 1..=producer.sent {
+        let id = producer.sent + number;
+        let letter = Change::Add { id, message: message(id, 20_000, 0), slots: [slot(2, number)].into() };
+        let has_room = (0..10).any(|attempt| {
+            if attempt == 5 && number > 1 {
+                commit(&store, [ack(2, 1, number - 1)]);
+            }
+            producer.work(&mut rig, &store);
+            matches!(store.claim_to_move(letter.cost(), 0).unwrap(), Room::Granted(_))
+        });
+        assert!(has_room, "for message {number} of {}", producer.sent);
+        commit(&store, [letter, ack(1, number, number)]);
+    }
+    assert_eq!((pending(&store, 1).len(), pending(&store, 2).last()), (0, Some(&producer.sent)));
+}

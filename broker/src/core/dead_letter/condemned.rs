@@ -9,11 +9,15 @@ use crate::core::limits;
 use crate::core::state::LaneIndex;
 use crate::message::Text;
 
+/// While burials fall behind, further messages become dead letters without their consumer's reason.
+const REASONS_MAX: usize = 1_024;
+
 #[derive(Default)]
 pub(in crate::core) struct Condemned {
     numbers: BTreeMap<LaneIndex, RoaringTreemap>,
-    /// The others have expired, and there may be millions of those.
-    poisoned: BTreeMap<(LaneIndex, u64), Option<Text>>,
+    /// The others have expired.
+    poisoned: BTreeMap<LaneIndex, RoaringTreemap>,
+    reasons: BTreeMap<(LaneIndex, u64), Text>,
     /// Its subscription waits for its turn at burying.
     pub(super) is_queued: bool,
 }
@@ -30,14 +34,21 @@ impl Condemned {
     pub(super) fn insert(&mut self, lane: LaneIndex, number: u64, cause: Cause) {
         self.numbers.entry(lane).or_default().insert(number);
         if let Cause::Poison(reason) = cause {
-            self.poisoned.insert((lane, number), reason);
+            self.poisoned.entry(lane).or_default().insert(number);
+            let kept = reason.filter(|_| self.reasons.len() < REASONS_MAX);
+            self.reasons.extend(kept.map(|reason| ((lane, number), reason)));
         }
     }
 
     pub(super) fn first(&self) -> Option<(LaneIndex, u64, Cause)> {
         let (&lane, numbers) = self.numbers.first_key_value()?;
         let number = numbers.min()?;
-        let cause = self.poisoned.get(&(lane, number)).cloned().map_or(Cause::Expired, Cause::Poison);
+        let is_poison = self.poisoned.get(&lane).is_some_and(|numbers| numbers.contains(number));
+        let cause = if is_poison {
+            Cause::Poison(self.reasons.get(&(lane, number)).cloned())
+        } else {
+            Cause::Expired
+        };
         Some((lane, number, cause))
     }
 
@@ -55,11 +66,13 @@ impl Condemned {
     }
 
     pub(in crate::core) fn remove(&mut self, lane: LaneIndex, first: u64, last: u64) {
-        let Some(numbers) = self.numbers.get_mut(&lane) else { return };
-        numbers.remove_range(first..=last);
-        if numbers.is_empty() {
-            self.numbers.remove(&lane);
+        for lanes in [&mut self.numbers, &mut self.poisoned] {
+            let Some(numbers) = lanes.get_mut(&lane) else { return };
+            numbers.remove_range(first..=last);
+            if numbers.is_empty() {
+                lanes.remove(&lane);
+            }
         }
-        self.poisoned.extract_if((lane, first)..=(lane, last), |_, _| true).for_each(drop);
+        self.reasons.extract_if((lane, first)..=(lane, last), |_, _| true).for_each(drop);
     }
 }

@@ -150,7 +150,7 @@ impl Core {
             } else {
                 if !subscription.loading.contains(&(index, number)) {
                     // A page that cannot be buried would stay in memory.
-                    let is_full = self.pipeline.fullness().is_some();
+                    let is_full = self.pipeline.refuses_moves();
                     let count = if is_full { 1 } else { subscription.condemned.span(index, number) };
                     self.load(place, count);
                 }
@@ -192,7 +192,7 @@ impl Core {
         let routed = letter.map(|letter| self.route_letter(letter)).transpose()?;
         let cost = routed.as_ref().map_or(0, Routed::cost);
         if cost > 0 {
-            self.pipeline.admit(cost)?;
+            self.pipeline.admit_move(cost)?;
         }
         let bytes = message.size() as u64;
         let removal = if is_for_all { self.remove_for_all(place, bytes) } else { self.consume(place, bytes) };

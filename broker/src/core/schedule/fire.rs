@@ -174,7 +174,12 @@ impl Core {
         let message = Arc::new(message);
         let routed = if job::is_retry(stored) {
             // Whatever its queue forwards to has had it already.
-            self.use_destination(&message.destination)?;
+            if message.destination.is_temporary() {
+                self.use_destination(&message.destination)?;
+            } else {
+                // The name of a virtual topic's queue may be a pattern.
+                self.queue(&message.destination)?;
+            }
             self.collectors(&message, None)
         } else {
             self.route(&message, None)?

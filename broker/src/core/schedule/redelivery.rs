@@ -84,7 +84,7 @@ impl Core {
             return Ok(());
         };
         let routed = self.route_job(*job)?;
-        self.pipeline.admit(routed.cost())?;
+        self.pipeline.admit_move(routed.cost())?;
         let mut commit = Commit::new();
         let publication = self.place(routed, &mut commit);
         commit.extend(self.consume(place, bytes));

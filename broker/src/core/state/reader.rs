@@ -1,9 +1,10 @@
 //! A consumer's way through one subscription.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use roaring::RoaringTreemap;
 use smallvec::SmallVec;
 
 use super::{ConsumerId, LaneIndex};
@@ -20,7 +21,7 @@ pub(in crate::core) struct Reader {
     pub(in crate::core) ends: Option<Vec<u64>>,
     /// Numbers to look at apart from the cursors: for a browser those that other consumers hold, and for a
     /// selector those that came back, so that it passes over each message only once.
-    pub(in crate::core) revisits: BTreeSet<(LaneIndex, u64)>,
+    revisits: BTreeMap<LaneIndex, RoaringTreemap>,
     /// For each lane, the number below which nothing else is left for this consumer.
     cursors: SmallVec<[u64; 2]>,
 }
@@ -47,19 +48,29 @@ impl Reader {
     }
 
     pub(in crate::core) fn first_revisit(&self, lane: LaneIndex) -> Option<u64> {
-        self.revisits.range((lane, 0)..(lane + 1, 0)).next().map(|&(_, number)| number)
+        self.revisits.get(&lane)?.min()
+    }
+
+    pub(in crate::core) fn revisit(&mut self, lane: LaneIndex, number: u64) {
+        self.revisits.entry(lane).or_default().insert(number);
+    }
+
+    pub(super) fn revisits(&self, lane: LaneIndex, number: u64) -> bool {
+        self.revisits.get(&lane).is_some_and(|numbers| numbers.contains(number))
     }
 
     /// It has seen this message, and does not come back to it.
     pub(in crate::core) fn pass(&mut self, lane: LaneIndex, number: u64) {
-        self.revisits.remove(&(lane, number));
+        self.forget(lane, &(number..number + 1));
         if self.cursor(lane) == number {
             self.set_cursor(lane, number + 1);
         }
     }
 
     pub(super) fn forget(&mut self, lane: LaneIndex, numbers: &Range<u64>) {
-        self.revisits.extract_if((lane, numbers.start)..(lane, numbers.end), |_| true).for_each(drop);
+        if let Some(revisits) = self.revisits.get_mut(&lane) {
+            revisits.remove_range(numbers.clone());
+        }
     }
 
     /// A message is available again.
@@ -68,7 +79,7 @@ impl Reader {
             return;
         }
         if self.selector.is_some() {
-            self.revisits.insert((lane, number));
+            self.revisit(lane, number);
         } else {
             self.set_cursor(lane, number);
         }

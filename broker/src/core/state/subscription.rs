@@ -122,7 +122,7 @@ impl Subscription {
         if self.next_available(index, lane, number) == number {
             return !self.readers.is_empty() || self.is_forwarded;
         }
-        self.readers.iter().any(|reader| reader.revisits.contains(&(index, number)))
+        self.readers.iter().any(|reader| reader.revisits(index, number))
     }
 
     /// The first number of a lane that is left for a reader.
@@ -132,7 +132,7 @@ impl Subscription {
             && !self.readers[turn].is_browser()
             && self.next_available(index, lane, number) != number
         {
-            self.readers[turn].revisits.remove(&(index, number));
+            self.readers[turn].forget(index, &(number..number + 1));
             revisit = self.readers[turn].first_revisit(index);
         }
         let number = self.next_available(index, lane, self.readers[turn].cursor(index));

@@ -18,6 +18,8 @@ pub(super) struct Rig {
     pub(super) store: MemoryStore,
     /// While set, claims fail.
     pub(super) full: bool,
+    /// Whether claims for moves succeed all the same.
+    pub(super) lends: bool,
     /// While set, nothing is written.
     pub(super) frozen: bool,
     pub(super) now: Millis,
@@ -76,6 +78,7 @@ impl Rig {
             core,
             store,
             full: false,
+            lends: false,
             frozen: false,
             now,
             syncs: 0,
@@ -123,10 +126,10 @@ impl Rig {
                     self.syncs += 1;
                     self.core.committed();
                 }
-                Some(Write::Claim { .. }) if self.full => {
+                Some(Write::Claim(claim)) if self.full && !(claim.is_loan && self.lends) => {
                     self.core.claimed(Room::Full("the disk is full".into()))
                 }
-                Some(Write::Claim { needed, .. }) => self.core.claimed(Room::Granted(needed)),
+                Some(Write::Claim(claim)) => self.core.claimed(Room::Granted(claim.needed)),
                 None if woken.is_empty() => return,
                 None => {}
             }

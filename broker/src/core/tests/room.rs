@@ -80,3 +80,17 @@ fn large_send_that_waits_for_room_does_not_keep_its_connection_from_acknowledgin
     assert_eq!(rig.submit(tap.0, Some(2), Command::Flush), Flow::Open);
     assert_eq!(rig.drain(tap), ["stored"]);
 }
+
+#[test]
+fn expired_messages_leave_a_full_store_by_way_of_the_dead_letter_queue() {
+    let mut rig = Rig::new();
+    let at = rig.now + 100;
+    rig.send_with(&orders(), &numbers(1..=50), |message| message.expiration = at);
+    (rig.full, rig.lends) = (true, true);
+    rig.wait(30_000);
+    assert_eq!(rig.empty(&Destination::queue("ActiveMQ.DLQ")), numbers(1..=50));
+
+    let (link, message) = (rig.connect(), rig.message(&orders(), "new"));
+    rig.submit(link, Some(1), send(message));
+    assert_eq!(rig.answers(link), [], "a producer has used what was lent for moves");
+}

@@ -137,3 +137,22 @@ fn only_a_destination_that_is_empty_and_unused_is_collected() {
 fn name_with_too_many_parts_is_refused() {
     assert_eq!(try_send(&mut Rig::new(), &topic(&"a.".repeat(300))), Some(RefusalKind::InvalidDestination));
 }
+
+#[test]
+fn send_to_an_empty_list_is_refused() {
+    let mut rig = Rig::new();
+    let (link, message) = (rig.connect(), rig.message(&Destination::queue(","), "lost"));
+    assert_eq!(rig.ask(link, send(message)).unwrap_err().kind, RefusalKind::InvalidDestination);
+}
+
+#[test]
+fn wildcards_cannot_multiply_readers_without_bound() {
+    let mut rig = Rig::new();
+    rig.send(&Destination::queue("a.1,a.2"), &["both"]);
+    let (link, all) = (rig.connect(), Destination::queue("a.>"));
+    rig.core.readers += crate::core::limits::READERS - 3;
+    let tap = rig.try_tap(link, &all, |_| {}).unwrap();
+    assert_eq!(rig.try_tap(link, &all, |_| {}).err().map(|it| it.kind), Some(RefusalKind::NoSpace));
+    rig.leave(tap);
+    assert_eq!(rig.empty(&all), ["both", "both"]);
+}

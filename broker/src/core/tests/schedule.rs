@@ -352,3 +352,19 @@ fn the_plugin_discards_only_as_it_is_told() {
         assert_eq!(rig.empty(&Destination::queue("ActiveMQ.DLQ")).len(), usize::from(keeps_strays));
     }
 }
+
+#[test]
+fn the_plugin_returns_a_message_to_a_group_queue_that_was_removed_meanwhile() {
+    let group = Destination::queue("Consumer.A.VirtualTopic.>");
+    let mut rig = rig_with_plugin(|plugin| plugin.policies[0].0 = Destination::queue(">"));
+    let tap = rig.tap(&group);
+    rig.send(&Destination::topic("VirtualTopic.orders"), &["order"]);
+    let delivery = rig.deliveries(tap).remove(0);
+    rig.ack(tap, AckKind::Poison(None), &delivery);
+    rig.leave(tap);
+    let link = rig.connect();
+    rig.ask(link, Command::RemoveDestination(group.clone())).unwrap();
+    assert!(!rig.core.is_known(&group));
+    rig.pass(2_000);
+    assert_eq!(rig.empty(&group), ["order"]);
+}

@@ -257,3 +257,12 @@ fn branches_are_limited_in_number_and_in_the_size_of_their_ids() {
     let link = rig.connect();
     assert!(rig.ask(link, Command::Begin(id())).unwrap_err().reason.contains("30000 unsettled XA"));
 }
+
+#[test]
+fn prepared_branch_commits_in_a_store_that_is_full() {
+    let mut rig = Rig::new();
+    let link = prepare_order(&mut rig, true);
+    (rig.full, rig.lends) = (true, true);
+    assert_eq!(xa(&mut rig, link, XaStep::Commit), Ok(Reply::Ok));
+    assert_eq!(rig.empty(&invoices()), ["invoice"]);
+}

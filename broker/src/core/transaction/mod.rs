@@ -63,6 +63,15 @@ impl Transaction {
     }
 }
 
+/// A commit that no store could take must not wait for room.
+fn check_commit_cost(cost: u64) -> Result<(), Refusal> {
+    limits::check(
+        cost.try_into().unwrap_or(usize::MAX),
+        limits::COMMIT_BYTES,
+        "bytes of records in one commit",
+    )
+}
+
 impl Core {
     pub(super) fn begin(&mut self, link: LinkId, id: &TransactionId) -> Result<(), Refusal> {
         if self.branches.is_prepared(id) {
@@ -261,7 +270,7 @@ impl Core {
     }
 
     fn try_commit(&mut self, link: LinkId, transaction: &mut Transaction) -> Result<(), Stop> {
-        if !transaction.parked.ids.is_empty() || transaction.parked.staging.is_some() {
+        if transaction.parked.horizon.is_some() {
             if self.connections[link].is_forwarding {
                 return Err(Shortage::Behind.into());
             }
@@ -277,13 +286,16 @@ impl Core {
         }
         // A transaction cannot be split, so it needs room in memory only for its first byte.
         routed.iter().try_for_each(|routed| self.admit_in_memory(link, routed, 1))?;
-        let cost = self.admit_parked(parked)? + routed.iter().map(|routed| routed.cost()).sum::<u64>();
-        let cost =
-            cost + notes.iter().map(Change::cost).filter(|&it| it > super::records::FREE_COST).sum::<u64>();
+        let placing = self.admit_parked(parked)?;
+        let large_notes = notes.iter().map(Change::cost).filter(|&it| it > super::records::FREE_COST);
+        let growth = routed.iter().map(|routed| routed.cost()).chain(large_notes).sum::<u64>();
+        let cost = placing + growth + (acks.len() + locks.len() + records.len()) as u64 * Change::SMALL_COST;
+        check_commit_cost(cost)?;
         // Acknowledgements alone need no room: they are how a full store is emptied.
-        if cost > 0 {
-            self.pipeline
-                .admit(cost + (acks.len() + locks.len() + records.len()) as u64 * Change::SMALL_COST)?;
+        if growth > 0 {
+            self.pipeline.admit(cost)?;
+        } else if placing > 0 {
+            self.pipeline.admit_move(cost)?;
         }
 
         let mut commit = Commit::with_capacity(routed.len() + 1);

@@ -36,12 +36,18 @@ pub(in crate::core) fn release(holder: u64) -> [Change; 2] {
 #[derive(Default)]
 pub(in crate::core) struct Parked {
     /// The last stream that existed when parking began.
-    horizon: Option<u64>,
+    pub(super) horizon: Option<u64>,
     pub(super) holder: Option<u64>,
     pub(super) held: Vec<Held>,
     pub(super) staging: Option<SubscriptionId>,
-    /// Of all that was parked, for recognising resends.
+    /// Of the messages that wait in the store or in `staging`, for recognising resends.
     pub(super) ids: Vec<MessageId>,
+}
+
+impl Parked {
+    pub(super) fn placing_cost(&self) -> u64 {
+        self.held.iter().map(|held| Change::cost_of_placing(held.streams.len())).sum()
+    }
 }
 
 pub(super) struct Held {
@@ -83,9 +89,9 @@ impl Core {
         if !self.is_resent(link, message) {
             let mut routed = self.route(message, self.sender(link).as_ref())?;
             self.limit_to(&mut routed, *parked.horizon.get_or_insert(self.ids.stream));
-            self.park_routed(parked, message, &routed)?;
+            let is_kept = self.park_routed(parked, message, &routed)?;
+            parked.ids.extend(is_kept.then(|| message.id.clone()));
         }
-        parked.ids.push(message.id.clone());
         Ok(())
     }
 
@@ -93,12 +99,13 @@ impl Core {
         routed.retain(&|id| id.0 <= horizon || self.streams[id].key.destination.is_queue());
     }
 
+    /// Returns whether anyone is to get the message.
     fn park_routed(
         &mut self,
         parked: &mut Parked,
         message: &Arc<Message>,
         routed: &Routed,
-    ) -> Result<(), Stop> {
+    ) -> Result<bool, Stop> {
         let mut staging = None;
         let is_recorded = |copy: &Routed| copy.is_on_topic && self.keeps_history(&copy.message.destination);
         if routed
@@ -132,7 +139,7 @@ impl Core {
             let id = next(&mut self.ids.message);
             self.append_unstored(stream, id, message);
         }
-        Ok(())
+        Ok(staging.is_some() || routed.cost() > 0)
     }
 
     /// Makes sure that the held messages can be placed, and returns what that costs the store.
@@ -150,7 +157,7 @@ impl Core {
                 }
             }
         }
-        Ok(parked.held.iter().map(|held| Change::cost_of_placing(held.streams.len())).sum())
+        Ok(parked.placing_cost())
     }
 
     /// Adds to `commit` what gives the held messages their places. Returns the newest place in each lane.

@@ -84,8 +84,14 @@ impl Core {
         let records = stored.records(self.branches.last_number + 1);
         let keys = records.iter().map(|(key, _)| key.clone()).collect();
         let mut commit: Commit = records.into_iter().map(|(key, value)| Change::Put { key, value }).collect();
-        let record_bytes = commit.iter().map(Change::cost).sum();
-        if !stored.sends.is_empty() || self.branches.record_bytes + record_bytes > UNCLAIMED_BYTES {
+        let record_bytes: u64 = commit.iter().map(Change::cost).sum();
+        let small_changes = (work.acks.len() + commit.len()) as u64;
+        let later = work.parked.placing_cost() + small_changes * Change::SMALL_COST;
+        super::check_commit_cost(record_bytes + later)?;
+        if !stored.sends.is_empty() {
+            // If its commit fits now, it fits again once what arrives meanwhile has been consumed.
+            self.pipeline.admit(record_bytes + later)?;
+        } else if self.branches.record_bytes + record_bytes > UNCLAIMED_BYTES {
             self.pipeline.admit(record_bytes)?;
         }
 

@@ -148,7 +148,11 @@ impl Store for JournalStore {
     }
 
     fn claim(&self, needed: u64, wanted: u64) -> Result<Room, StoreError> {
-        self.guard(|| self.grant(needed, wanted))
+        self.guard(|| self.grant(needed, wanted, false))
+    }
+
+    fn claim_to_move(&self, needed: u64, wanted: u64) -> Result<Room, StoreError> {
+        self.guard(|| self.grant(needed, wanted, true))
     }
 
     fn is_nearly_full(&self) -> Result<bool, StoreError> {

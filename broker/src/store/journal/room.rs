@@ -16,12 +16,14 @@ const GRANT_BYTES_MAX: u64 = 4 << 20;
 const INDEX_PAGE_BYTES: u64 = 4096;
 
 impl JournalStore {
-    pub(super) fn grant(&self, needed: u64, wanted: u64) -> Result<Room> {
+    /// A move may borrow half of the segment that is kept for cleanup, which leaves enough to copy a sparse one.
+    pub(super) fn grant(&self, needed: u64, wanted: u64, is_move: bool) -> Result<Room> {
+        let loan = if is_move { self.config.journal_max_file_length / 2 } else { 0 };
         let mut writer = self.writer.lock();
         let convenient = wanted.min(GRANT_BYTES_MAX).min(self.config.journal_max_file_length / 4).max(needed);
-        let mut refusal = self.lack_of_headroom()?;
+        let mut refusal = self.lack_of_headroom(loan)?;
         if refusal.is_none() {
-            let allowance = self.allowance()?;
+            let allowance = self.allowance()?.saturating_add(loan);
             for bytes in [convenient, needed] {
                 refusal = match self.exceeds(allowance, bytes) {
                     None => self.claim_from_journal(bytes)?,
@@ -79,14 +81,14 @@ impl JournalStore {
 
     /// Refuses messages while there is still room to grow the index, to copy live messages out of a sparse
     /// segment and to write a snapshot. Otherwise a full disk could stay full of dead data.
-    fn lack_of_headroom(&self) -> Result<Option<String>> {
+    fn lack_of_headroom(&self, loan: u64) -> Result<Option<String>> {
         let directory = &self.config.directory;
         let free = self.free_bytes()?;
         let most = self.config.journal_max_file_length + self.config.reserve_bytes();
         let books = &self.state()?.books;
         let live = books.live.values().try_fold(0, |sum, live| Some(sum + live).filter(|&sum| sum < most));
         let headroom = live.unwrap_or(most + 2 * books.snapshot_bytes);
-        Ok((free < headroom).then(|| {
+        Ok((free.saturating_add(loan) < headroom).then(|| {
             format!(
                 "the disk of {} is full: {free} bytes are free, and cleanup needs {headroom}. Consume \
                  messages, or free some space",
