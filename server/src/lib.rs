@@ -6,6 +6,7 @@ pub mod config;
 pub mod fuzzing;
 
 mod address;
+mod body;
 mod listener;
 mod net;
 mod openwire;
