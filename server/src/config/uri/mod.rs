@@ -1,6 +1,8 @@
 //! Reads a connector's URI: `scheme://host:port?option=value&...`.
 
 mod options;
+#[cfg(test)]
+mod tests;
 
 use super::connector::{ConnectorConfig, Protocol};
 use super::notice::{Notice, Severity};

@@ -5,6 +5,8 @@ mod metered;
 mod origin;
 mod outgoing;
 mod stream;
+#[cfg(test)]
+mod tests;
 
 use std::net::SocketAddr;
 
