@@ -127,6 +127,7 @@ impl Core {
             Command::RemoveConsumer(key, seen) => self.remove_consumer(link, *key, *seen),
             Command::SetPrefetch(key, prefetch) => self.set_prefetch(link, *key, *prefetch),
             Command::Pull(key, wait) => self.pull(link, *key, *wait),
+            Command::Allow(count) => self.allow(link, *count),
             Command::Ack(ack) => self.ack(link, ack)?,
             Command::Unsubscribe(name) => self.unsubscribe(name)?,
             Command::Begin(id) => self.begin(link, id)?,

@@ -69,7 +69,8 @@ impl Core {
                 self.wake_consumer(id);
             }
         }
-        !self.dirty.is_empty()
+        self.resume_merge(link);
+        !self.dirty.is_empty() || !self.merges.is_empty()
     }
 
     /// Closes every connection. The writer then gets what is left without delay.

@@ -75,7 +75,9 @@ impl Core {
         }
         if let Some(name) = name {
             let newest = self.ids.subscription;
-            let subscription = self.durable(client.client_id.as_ref(), name, key_of(&spec.destination))?;
+            let owner = spec.shared_as.as_ref().or(client.client_id.as_ref());
+            let subscription =
+                self.durable(owner, name, key_of(&spec.destination), spec.shared_as.is_some())?;
             self.attach(id, subscription);
             if subscription.0 > newest {
                 self.recover_history(id, subscription);
@@ -144,6 +146,7 @@ impl Core {
         client_id: Option<&Text>,
         name: &Text,
         key: StreamKey,
+        shares: bool,
     ) -> Result<SubscriptionId, Refusal> {
         let Some(client_id) = client_id else {
             let reason = "a durable subscription needs a client ID; set one on the connection";
@@ -153,7 +156,11 @@ impl Core {
         let name = DurableName { client_id: client_id.clone(), name: name.clone() };
         if let Some(&id) = self.names.durables.get(&name) {
             let subscription = &self.subscriptions[id];
-            if subscription.readers.is_empty() && self.streams[subscription.stream].key == key {
+            let is_shared =
+                |reader: &Reader| shares && self.consumers[reader.consumer].spec.shared_as.is_some();
+            if subscription.readers.front().is_none_or(is_shared)
+                && self.streams[subscription.stream].key == key
+            {
                 return Ok(id);
             }
             if let Some(reason) = self.pipeline.exhaustion() {
@@ -174,7 +181,9 @@ impl Core {
         let stream = &self.streams[joined.stream];
         let policy = &stream.policy.dispatch;
         if !stream.key.destination.is_queue() {
-            return Reader::new(id, 0, None);
+            let mut reader = Reader::new(id, 0, None);
+            reader.merged_on = (spec.merged && spec.shared_as.is_none()).then_some(self.consumers[id].link);
+            return reader;
         }
         if !spec.browser {
             let rank = if policy.use_consumer_priority { spec.priority.into() } else { 0 };
@@ -271,6 +280,10 @@ impl Core {
     }
 
     fn detach(&mut self, consumer: ConsumerId, id: SubscriptionId) {
+        if let Some(link) = self.subscriptions[id].merged_on() {
+            // The others may be waiting for its next message to be read.
+            self.reconsider_merged(link, id);
+        }
         let subscription = &mut self.subscriptions[id];
         let before = subscription.readers.len();
         subscription.remove_reader(consumer);

@@ -2,7 +2,7 @@
 
 use super::pipeline::Effect;
 use super::route::readdressed;
-use super::state::{ConsumerId, InFlight, Place};
+use super::state::{Consumer, ConsumerId, InFlight, LinkId, Place};
 use super::{Core, next};
 use crate::link::{Delivery, Event};
 use crate::message::Message;
@@ -10,6 +10,12 @@ use crate::store::Entry;
 
 impl Core {
     pub(super) fn deliver(&mut self, id: ConsumerId, place: Place, entry: Entry) {
+        let delivery = self.take_for(id, place, entry);
+        self.pass_on(id, delivery);
+    }
+
+    /// Makes the message the consumer's, which has yet to be told.
+    pub(super) fn take_for(&mut self, id: ConsumerId, place: Place, entry: Entry) -> Delivery {
         let subscription = &mut self.subscriptions[place.subscription];
         let stream = &mut self.streams[subscription.stream];
         subscription.taken(place.lane).insert(place.number);
@@ -28,7 +34,7 @@ impl Core {
             self.consumers[id].waits_for_batch = self.pipeline.filling();
         }
         let first_of_group = is_grouped && self.follow_group(id, place, &entry.message);
-        self.hand_over(id, place, Entry { redeliveries, ..entry }, first_of_group);
+        self.hand_over(id, place, Entry { redeliveries, ..entry }, first_of_group)
     }
 
     /// Returns whether the consumer has just been given the message's group.
@@ -51,11 +57,12 @@ impl Core {
         let reader = &mut subscription.readers[turn];
         reader.pass(place.lane, place.number);
         let (id, redeliveries) = (reader.consumer, returned.unwrap_or(entry.redeliveries));
-        self.hand_over(id, place, Entry { redeliveries, ..entry }, false);
+        let delivery = self.hand_over(id, place, Entry { redeliveries, ..entry }, false);
+        self.pass_on(id, delivery);
     }
 
-    fn hand_over(&mut self, id: ConsumerId, place: Place, entry: Entry, first_of_group: bool) {
-        let Entry { mut message, redeliveries, .. } = entry;
+    fn hand_over(&mut self, id: ConsumerId, place: Place, entry: Entry, first_of_group: bool) -> Delivery {
+        let Entry { id: serial, mut message, redeliveries, .. } = entry;
         let bytes = message.size();
         let destination =
             self.streams[self.subscriptions[place.subscription].stream].source_of(&message).clone();
@@ -76,18 +83,19 @@ impl Core {
             received: false,
             watched,
         });
-        let (link, key, batch) = (consumer.link, consumer.key, consumer.waits_for_batch);
-        self.connections[link].outbox_bytes += bytes;
+        self.connections[consumer.link].outbox_bytes += bytes;
         let redeliveries = redeliveries.saturating_add(message.redeliveries);
-        let event = Event::Deliver(Delivery {
-            consumer: key,
-            tag,
-            message,
-            destination,
-            redeliveries,
-            first_of_group,
-        });
+        let (consumer, twins) = (consumer.key, Vec::new());
+        Delivery { consumer, tag, message, destination, redeliveries, first_of_group, serial, twins }
+    }
+
+    fn pass_on(&mut self, id: ConsumerId, delivery: Delivery) {
+        let Consumer { link, waits_for_batch, .. } = self.consumers[id];
         // Acknowledgements name ranges in the order of delivery, so none may pass one that waits.
+        self.emit_after(waits_for_batch, link, Event::Deliver(delivery));
+    }
+
+    pub(super) fn emit_after(&mut self, batch: u64, link: LinkId, event: Event) {
         if self.pipeline.is_durable(batch) {
             self.emit(link, event);
         } else {

@@ -15,6 +15,9 @@ impl Core {
     pub(super) fn dispatch(&mut self, id: SubscriptionId) {
         let Some(subscription) = self.subscriptions.get_mut(&id) else { return };
         subscription.dirty = false;
+        if let Some(link) = subscription.merged_on() {
+            return self.reconsider_merged(link, id);
+        }
         // Those before `turn` can take nothing, and whatever changes that marks the subscription again.
         let mut turn = 0;
         let mut least_rank = i16::MIN;

@@ -22,6 +22,7 @@ mod groups;
 mod limits;
 mod load;
 mod memory;
+mod merge;
 mod name_tree;
 mod pipeline;
 mod policies;
@@ -121,6 +122,8 @@ pub(crate) struct Core {
 
     /// Subscriptions that may have something to deliver.
     dirty: VecDeque<SubscriptionId>,
+    /// Connections whose merged consumers may have something to get.
+    merges: VecDeque<LinkId>,
     /// Subscriptions that hold their messages back for a while.
     deferred: BTreeSet<SubscriptionId>,
     /// Streams whose tails may be too long.
@@ -150,6 +153,7 @@ impl Core {
             while let Some(subscription) = self.dirty.pop_front() {
                 self.dispatch(subscription);
             }
+            self.dispatch_merges();
             self.relieve_memory();
             self.bury();
             self.forward();
@@ -157,7 +161,8 @@ impl Core {
             if std::mem::take(&mut self.room_changed) {
                 self.retry_held();
             }
-            if self.dirty.is_empty() && self.grown.is_empty() && !self.room_changed {
+            if self.dirty.is_empty() && self.merges.is_empty() && self.grown.is_empty() && !self.room_changed
+            {
                 return self.end_pulls();
             }
         }

@@ -17,6 +17,8 @@ pub enum Event {
     Deliver(Delivery),
     /// A pull found nothing in time, or a browser has seen everything.
     Exhausted(ConsumerKey),
+    /// For the first time, nothing is left for the link's [merged](super::ConsumerSpec::merged) consumers.
+    CaughtUp,
     /// A destination's policy has given this consumer another prefetch than it asked for.
     Prefetch(ConsumerKey, u32),
     /// The broker has ended this consumer.
@@ -68,6 +70,10 @@ pub struct Delivery {
     pub redeliveries: u32,
     /// Whether this consumer has just been given the message's group.
     pub first_of_group: bool,
+    /// The broker's number for the message, which a stored one keeps across restarts. An advisory has 0.
+    pub serial: u64,
+    /// The further [merged](super::ConsumerSpec::merged) consumers that get it, each with its own tag.
+    pub twins: Vec<(ConsumerKey, u64)>,
 }
 
 /// Why the broker did not do something.

@@ -53,6 +53,8 @@ pub enum Command {
     SetPrefetch(ConsumerKey, u32),
     /// Asks for one message on behalf of a consumer whose prefetch is 0.
     Pull(ConsumerKey, Wait),
+    /// Lets the connection's [merged](ConsumerSpec::merged) consumers have this many more messages in all.
+    Allow(u32),
     /// Acknowledges deliveries.
     Ack(Ack),
     /// Ends a durable subscription that has no consumer, and discards its messages.
@@ -159,6 +161,12 @@ pub struct ConsumerSpec {
     pub priority: i8,
     /// How many messages may wait for it on a topic before the oldest are dropped, or 0 for the policy's limit.
     pub pending_limit: u32,
+    /// Whether it reads its topics as one with the connection's other such consumers: in the order of
+    /// publishing, with one delivery for a message that several get, and as [`Command::Allow`] permits.
+    pub merged: bool,
+    /// Stands for the client ID in the name of a durable subscription, which consumers then share like a
+    /// queue. Such a consumer is not merged.
+    pub shared_as: Option<Text>,
 }
 
 impl ConsumerSpec {
@@ -176,6 +184,8 @@ impl ConsumerSpec {
             retroactive: false,
             priority: 0,
             pending_limit: 0,
+            merged: false,
+            shared_as: None,
         }
     }
 }

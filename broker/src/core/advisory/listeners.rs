@@ -193,8 +193,16 @@ impl Core {
         });
         let (link, key, destination) = (consumer.link, consumer.key, message.destination.clone());
         self.connections[link].outbox_bytes += message.size();
-        let delivery =
-            Delivery { consumer: key, tag, message, destination, redeliveries: 0, first_of_group: false };
+        let delivery = Delivery {
+            consumer: key,
+            tag,
+            message,
+            destination,
+            redeliveries: 0,
+            first_of_group: false,
+            serial: 0,
+            twins: Vec::new(),
+        };
         self.emit(link, Event::Deliver(delivery));
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::ConsumerId;
 use crate::core::limits;
+use crate::core::merge::Merge;
 use crate::core::transaction::Transaction;
 use crate::link::{ConnectionSpec, ConsumerKey, Event, Request, TransactionId};
 use crate::message::{Destination, EndpointId, Millis};
@@ -31,6 +32,7 @@ pub(in crate::core) struct Connection {
     /// Its link is gone, and it stays only until its held requests have run.
     pub(in crate::core) abandoned: bool,
     pub(in crate::core) consumers: BTreeMap<ConsumerKey, ConsumerId>,
+    pub(in crate::core) merge: Option<Box<Merge>>,
     pub(in crate::core) producers: BTreeMap<Arc<EndpointId>, Option<Destination>>,
     /// It has announced one, so a producer that is not listed has closed.
     pub(in crate::core) announces_producers: bool,

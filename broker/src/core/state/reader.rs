@@ -7,7 +7,7 @@ use std::sync::Arc;
 use roaring::RoaringTreemap;
 use smallvec::SmallVec;
 
-use super::{ConsumerId, LaneIndex};
+use super::{ConsumerId, LaneIndex, LinkId};
 use crate::selector::Selector;
 
 pub(in crate::core) struct Reader {
@@ -15,6 +15,8 @@ pub(in crate::core) struct Reader {
     /// Readers of higher rank are served first.
     pub(in crate::core) rank: i16,
     pub(in crate::core) exclusive: bool,
+    /// The connection on which it is merged with others.
+    pub(in crate::core) merged_on: Option<LinkId>,
     /// Of a queue's consumer. That of a topic's is part of its stream.
     pub(in crate::core) selector: Option<Arc<Selector>>,
     /// Of a browser: each lane's newest number when it began.
@@ -29,7 +31,7 @@ pub(in crate::core) struct Reader {
 impl Reader {
     pub(in crate::core) fn new(consumer: ConsumerId, rank: i16, selector: Option<Arc<Selector>>) -> Self {
         let (revisits, cursors) = Default::default();
-        Self { consumer, rank, exclusive: false, selector, ends: None, revisits, cursors }
+        Self { consumer, rank, exclusive: false, merged_on: None, selector, ends: None, revisits, cursors }
     }
 
     pub(in crate::core) fn is_browser(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-use super::{ConsumerId, Lane, LaneIndex, Reader, Usage};
+use super::{ConsumerId, Lane, LaneIndex, LinkId, Reader, Usage};
 use crate::core::dead_letter::Condemned;
 use crate::core::groups::Groups;
 use crate::message::Millis;
@@ -140,6 +140,11 @@ impl Subscription {
         reader.set_cursor(index, number);
         let end = reader.ends.as_ref().map_or(lane.last, |ends| ends.get(index).copied().unwrap_or(0));
         revisit.into_iter().chain((number <= end).then_some(number)).min()
+    }
+
+    /// The connection on which it is read as one with others.
+    pub(in crate::core) fn merged_on(&self) -> Option<LinkId> {
+        self.readers.front().filter(|_| self.readers.len() == 1)?.merged_on
     }
 
     /// Puts a reader behind all whose rank is at least its own.

@@ -6,6 +6,7 @@ mod dead_letters;
 mod dispatch;
 mod expiry;
 mod memory;
+mod merge;
 mod queues;
 mod records;
 mod retroactive;
