@@ -83,6 +83,17 @@ pub(crate) fn payload(message: &Message) -> Result<Bytes> {
     Ok(to_unicode(&java_text::decode(&encoded)?).into_owned().into())
 }
 
+/// A body of another kind than text and bytes, which states no length.
+pub(crate) fn inflated(message: &Message) -> Result<Bytes> {
+    let body = message.body.clone().unwrap_or_default();
+    if !message.compressed || body.is_empty() {
+        return Ok(body);
+    }
+    let (limit, mut content) = (inflation_limit(message), Vec::new());
+    ZlibDecoder::new(&body[..]).take(limit as u64 + 1).read_to_end(&mut content).map_err(damaged)?;
+    (content.len() <= limit).then(|| content.into()).ok_or(BodyError::TooLarge(limit))
+}
+
 /// How far the broker inflates this message for a consumer that cannot.
 fn inflation_limit(message: &Message) -> usize {
     let deflated = message.body.as_ref().map_or(0, Bytes::len);

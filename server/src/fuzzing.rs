@@ -38,3 +38,8 @@ pub fn openwire(input: &[u8]) {
         stream = rest;
     }
 }
+
+/// Any bytes as MQTT packets of each version.
+pub fn mqtt(input: &[u8]) {
+    crate::mqtt::fuzzing::check(input);
+}
