@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use cairn_broker::Broker;
@@ -11,6 +11,7 @@ use tokio::time::timeout;
 
 use super::detect::detect;
 use crate::config::{ConnectorConfig, Protocol};
+use crate::mqtt::{self, MqttSession};
 use crate::net::websocket::{self, Subprotocol};
 use crate::net::{End, Session, Stream, serve_connection};
 use crate::openwire::{self, OpenWireSession};
@@ -31,13 +32,19 @@ pub(super) struct Common {
     broker: Broker,
     /// Transaction managers tell brokers apart by this, so two with one name must not share it.
     broker_id: String,
+    /// Started by the first connector that serves MQTT.
+    mqtt: OnceLock<Arc<mqtt::Shared>>,
     stopped: watch::Receiver<bool>,
 }
 
 impl Common {
     pub(super) fn start(broker: Broker, stopped: watch::Receiver<bool>) -> Self {
         let broker_id = format!("ID:cairnmq-{:032x}", fastrand::u128(..));
-        Self { broker, broker_id, stopped }
+        Self { broker, broker_id, mqtt: OnceLock::new(), stopped }
+    }
+
+    fn mqtt(&self) -> Arc<mqtt::Shared> {
+        self.mqtt.get_or_init(|| mqtt::Shared::start(&self.broker)).clone()
     }
 }
 
@@ -45,6 +52,7 @@ impl Common {
 pub(super) struct Service {
     common: Arc<Common>,
     config: ConnectorConfig,
+    mqtt: Arc<mqtt::Settings>,
     openwire: Arc<openwire::Settings>,
 
     websocket: websocket::Settings,
@@ -53,7 +61,12 @@ pub(super) struct Service {
 impl Service {
     pub(super) fn new(common: Arc<Common>, config: &ConnectorConfig, address: SocketAddr) -> Self {
         let broker_name = common.broker.name();
+        if matches!(config.protocol, Protocol::Mqtt | Protocol::WebSocket | Protocol::Auto) {
+            // Wills and expiries are due whether or not a client comes.
+            common.mqtt();
+        }
         Self {
+            mqtt: Arc::new(mqtt::Settings::new(config)),
             openwire: Arc::new(openwire::Settings::new(config, address, broker_name, &common.broker_id)),
 
             websocket: websocket::Settings::new(config, address),
@@ -128,7 +141,9 @@ impl Service {
 
     fn start_session(&self, wire: Wire, stream: Stream, peer: String) -> Stage<()> {
         match wire {
-            Wire::Mqtt => Box::pin(async move { tracing::warn!("closed {peer}: MQTT is not served") }),
+            Wire::Mqtt => {
+                self.run(MqttSession::new(self.common.mqtt(), self.mqtt.clone(), &peer), stream, peer)
+            }
             Wire::OpenWire => self.run(OpenWireSession::new(self.openwire.clone(), &peer), stream, peer),
             Wire::Stomp => Box::pin(async move { tracing::warn!("closed {peer}: STOMP is not served") }),
         }

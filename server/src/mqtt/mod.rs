@@ -4,5 +4,20 @@ pub(crate) mod codec;
 mod convert;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzzing;
+mod keeper;
 mod retained;
+mod session;
+mod steps;
+mod stored;
 mod topic;
+
+use std::time::SystemTime;
+
+use cairn_broker::Millis;
+
+pub(crate) use keeper::Shared;
+pub(crate) use session::{MqttSession, Settings};
+
+fn now() -> Millis {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as Millis)
+}

@@ -16,7 +16,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::time::{Instant, Sleep, sleep, timeout};
 
 use super::watchdog::Watchdog;
-use super::{Effects, End, Output, Session, Stream};
+use super::{Effects, End, Output, Parting, Session, Stream};
 
 const READ_BYTES: usize = 128 << 10;
 /// More events are taken from the broker only while less than this waits to be written.
@@ -61,6 +61,7 @@ pub(crate) fn serve_connection<P: Session>(
         unread_reply_bytes: 0,
         paused: false,
         stopping: false,
+        timed_out: false,
         unflushed: false,
         write_failed: false,
     };
@@ -97,6 +98,7 @@ struct Connection<P> {
     unread_reply_bytes: usize,
     paused: bool,
     stopping: bool,
+    timed_out: bool,
     /// Whether the stream itself may still hold written bytes, as one that encrypts does.
     unflushed: bool,
     write_failed: bool,
@@ -298,7 +300,7 @@ impl<P: Session> Connection<P> {
         // While we do not listen, a client is taken to be there as long as it reads what we write.
         self.watchdog.heard |= drained && !self.reads();
         self.watchdog.heard |= self.stream.take_heard();
-        let keep_alive_due = self.watchdog.tick(Instant::now())?;
+        let keep_alive_due = self.watchdog.tick(Instant::now()).inspect_err(|_| self.timed_out = true)?;
         if drained {
             self.effects.output.shrink();
             if keep_alive_due {
@@ -316,6 +318,12 @@ impl<P: Session> Connection<P> {
 
     /// Lets go of the broker, after passing on the good frames that came before the end.
     fn disconnect(mut self) -> (Stream, Output) {
+        let why = match (self.timed_out, self.stopping) {
+            (true, _) => Parting::Timeout,
+            (_, true) => Parting::Shutdown,
+            _ => Parting::Other,
+        };
+        self.session.part(why, &mut self.effects);
         self.submit();
         (self.stream, self.effects.output)
     }

@@ -9,5 +9,5 @@ pub(crate) mod websocket;
 
 pub(crate) use connection::serve_connection;
 pub(crate) use output::Output;
-pub(crate) use session::{Effects, End, Liveness, Session};
+pub(crate) use session::{Effects, End, Liveness, Parting, Session};
 pub(crate) use stream::{Rewound, Stream, Transport};

@@ -33,6 +33,20 @@ pub(crate) trait Session {
 
     /// Gives back memory that a burst has left.
     fn shrink(&mut self);
+
+    /// Says its last to the client and to the broker, however the connection ends. No answer is heard.
+    fn part(&mut self, _why: Parting, _effects: &mut Effects) {}
+}
+
+/// What a session may not know about the end of its connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Parting {
+    /// One of its time limits has passed.
+    Timeout,
+    /// The server is stopping.
+    Shutdown,
+    /// The client has gone, or the session has ended the connection itself.
+    Other,
 }
 
 /// What a session wants done.

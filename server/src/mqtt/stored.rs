@@ -1,0 +1,259 @@
+//! A session as keyed records. docs/format.md lists their bytes.
+//!
+//! Invariant: only the link that holds a client ID changes that client's records. So the broker's rule of
+//! one connection for each client ID is the lock between old and new connections and the keeper.
+
+use bytes::{Buf, BufMut, Bytes};
+use cairn_broker::{Command, Millis, Text};
+use sha2::{Digest as _, Sha256};
+
+use super::codec::{
+    self, Connect, MAX_PACKET_BYTES, Packet, Properties, Publish, Qos, SubscribeOptions, Version,
+};
+use crate::net::Output;
+
+pub(super) const SESSIONS: u8 = b's';
+pub(super) const SHARES: u8 = b'g';
+const HEAD: u8 = b'h';
+const WILL: u8 = b'w';
+const FILTER: u8 = b'f';
+const RECEIVED: u8 = b'i';
+const SENT: u8 = b'o';
+/// The session expiry interval that means never.
+pub(super) const FOR_EVER: u32 = u32::MAX;
+/// Stands for the client ID in the names of shared subscriptions.
+pub(super) const SHARE_OWNER: &str = "$share";
+
+/// Stands for a name in a key, which is too short for the name itself.
+pub(super) type Digest = [u8; 20];
+
+pub(super) fn digest(name: &str) -> Digest {
+    let whole = Sha256::digest(name);
+    std::array::from_fn(|index| whole[index])
+}
+
+/// The first key that starts with `prefix`, and one behind the last.
+pub(super) fn range(prefix: &[u8]) -> (Bytes, Bytes) {
+    const LONGER_THAN_ANY_KEY: [u8; 64] = [0xff; 64];
+    (Bytes::copy_from_slice(prefix), [prefix, &LONGER_THAN_ANY_KEY].concat().into())
+}
+
+pub(super) fn put(key: Bytes, value: impl Into<Bytes>) -> Command {
+    Command::Record { key, value: Some(value.into()), transaction: None }
+}
+
+pub(super) fn delete(key: Bytes) -> Command {
+    Command::Record { key, value: None, transaction: None }
+}
+
+/// The record that says that a shared subscription exists. Those of its lasting members start with it.
+pub(super) fn share_key(filter: &str) -> Bytes {
+    [&[SHARES][..], &digest(filter)].concat().into()
+}
+
+/// A client, and the keys of its records.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Owner {
+    pub(super) client_id: Text,
+    pub(super) digest: Digest,
+}
+
+impl Owner {
+    pub(super) fn new(client_id: Text) -> Self {
+        Self { digest: digest(&client_id), client_id }
+    }
+
+    fn key(&self, kind: u8, rest: &[u8]) -> Bytes {
+        [&[SESSIONS][..], &self.digest, &[kind], rest].concat().into()
+    }
+
+    pub(super) fn range(&self) -> (Bytes, Bytes) {
+        range(&[&[SESSIONS][..], &self.digest].concat())
+    }
+
+    pub(super) fn head_key(&self) -> Bytes {
+        self.key(HEAD, &[])
+    }
+
+    pub(super) fn will_key(&self) -> Bytes {
+        self.key(WILL, &[])
+    }
+
+    pub(super) fn filter_key(&self, filter: &str) -> Bytes {
+        self.key(FILTER, &digest(filter))
+    }
+
+    pub(super) fn received_key(&self, id: u16) -> Bytes {
+        self.key(RECEIVED, &id.to_be_bytes())
+    }
+
+    pub(super) fn sent_key(&self, id: u16) -> Bytes {
+        self.key(SENT, &id.to_be_bytes())
+    }
+
+    pub(super) fn member_key(&self, filter: &str) -> Bytes {
+        [&share_key(filter)[..], &self.digest].concat().into()
+    }
+
+    pub(super) fn put_head(&self, head: Head) -> Command {
+        let mut value = Vec::new();
+        value.put_u32(head.expiry);
+        value.put_u64(head.left_at.unwrap_or(0));
+        value.put_slice(self.client_id.as_bytes());
+        put(self.head_key(), value)
+    }
+
+    pub(super) fn put_will(&self, will: &Publish) -> Command {
+        let connect = Connect {
+            version: Version::V5,
+            client_id: self.client_id.to_string(),
+            clean_start: false,
+            keep_alive: 0,
+            will: Some(will.clone()),
+            user_name: None,
+            password: None,
+            properties: Properties::default(),
+        };
+        let mut output = Output::default();
+        match codec::encode(&Packet::Connect(Box::new(connect)), Version::V5, MAX_PACKET_BYTES, &mut output) {
+            Ok(()) => put(self.will_key(), output.copy_to_bytes(output.remaining())),
+            // It came in a CONNECT, whose limit is far lower.
+            Err(_) => delete(self.will_key()),
+        }
+    }
+
+    pub(super) fn put_subscription(&self, subscription: &Subscription) -> Command {
+        let mut value = vec![subscription.options.to_byte(), subscription.named_after as u8];
+        value.put_u32(subscription.id.unwrap_or(0));
+        value.put_slice(subscription.filter.as_bytes());
+        put(self.filter_key(&subscription.filter), value)
+    }
+
+    pub(super) fn put_sent(&self, sent: &Sent) -> Command {
+        let mut value = sent.order.to_be_bytes().to_vec();
+        value.extend(sent.message.iter().flatten());
+        put(self.sent_key(sent.id), value)
+    }
+}
+
+/// The record without which there is no session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Head {
+    /// For how many seconds the session outlives its connection.
+    pub(super) expiry: u32,
+    /// When that ended. `None` while it lasts, after a crash, and where nothing depends on the time.
+    pub(super) left_at: Option<Millis>,
+}
+
+impl Head {
+    /// What a session that was never stored amounts to.
+    pub(super) const ENDED: Self = Self { expiry: 0, left_at: Some(1) };
+
+    fn after(self, seconds: u32, now: Millis) -> Millis {
+        if seconds == 0 {
+            0
+        } else {
+            self.left_at.unwrap_or(now).saturating_add(Millis::from(seconds) * 1_000)
+        }
+    }
+
+    pub(super) fn ends_at(self, now: Millis) -> Option<Millis> {
+        (self.expiry != FOR_EVER).then(|| self.after(self.expiry, now))
+    }
+
+    pub(super) fn has_ended(self, now: Millis) -> bool {
+        self.ends_at(now).is_some_and(|end| end <= now)
+    }
+
+    /// A will waits for its delay or for the end of the session, whichever comes first.
+    pub(super) fn will_at(self, will: &Publish, now: Millis) -> Millis {
+        self.after(will.properties.will_delay.unwrap_or(0).min(self.expiry), now)
+    }
+}
+
+/// One of a session's filters.
+#[derive(Clone, Debug)]
+pub(super) struct Subscription {
+    pub(super) filter: Text,
+    pub(super) options: SubscribeOptions,
+    pub(super) id: Option<u32>,
+    /// The QoS in the name of its durable subscription, which a later change of QoS must not replace.
+    /// With QoS 0 it has none of its own.
+    pub(super) named_after: Qos,
+}
+
+impl Subscription {
+    pub(super) fn is_shared(&self) -> bool {
+        self.filter.starts_with("$share/")
+    }
+
+    /// As ActiveMQ names it.
+    pub(super) fn durable_name(&self) -> Option<Text> {
+        match self.named_after {
+            Qos::AtMostOnce => None,
+            Qos::AtLeastOnce => Some(format!("AT_LEAST_ONCE:{}", self.filter).into()),
+            Qos::ExactlyOnce => Some(format!("EXACTLY_ONCE:{}", self.filter).into()),
+        }
+    }
+}
+
+/// A QoS 2 delivery that is not complete.
+#[derive(Clone, Debug)]
+pub(super) struct Sent {
+    pub(super) id: u16,
+    /// Rises with each step of any such delivery.
+    pub(super) order: u64,
+    /// The message that has this id, until the client has received it.
+    pub(super) message: Option<Digest>,
+}
+
+/// What a client's records hold.
+#[derive(Debug, Default)]
+pub(super) struct Stored {
+    /// As its head or will has it.
+    pub(super) client_id: Option<Text>,
+    pub(super) head: Option<Head>,
+    pub(super) will: Option<Box<Publish>>,
+    pub(super) subscriptions: Vec<Subscription>,
+    /// The ids of the client's QoS 2 publishes that it has not released.
+    pub(super) received: Vec<u16>,
+    pub(super) sent: Vec<Sent>,
+}
+
+impl Stored {
+    /// Returns `None` for a record that it cannot read.
+    pub(super) fn add(&mut self, key: &[u8], mut value: &[u8]) -> Option<()> {
+        let text = |bytes| str::from_utf8(bytes).ok().map(Text::from);
+        let (&kind, mut rest) = key.get(1 + size_of::<Digest>()..)?.split_first()?;
+        match kind {
+            HEAD => {
+                let (expiry, left_at) = (value.try_get_u32().ok()?, value.try_get_u64().ok()?);
+                self.head = Some(Head { expiry, left_at: (left_at != 0).then_some(left_at) });
+                self.client_id = Some(text(value)?);
+            }
+            WILL => {
+                let (Packet::Connect(connect), _) =
+                    codec::decode(value, Version::V5, MAX_PACKET_BYTES).ok()??
+                else {
+                    return None;
+                };
+                self.client_id = Some(connect.client_id.into());
+                self.will = connect.will.map(Box::new);
+            }
+            FILTER => {
+                let options = SubscribeOptions::from_byte(value.try_get_u8().ok()?).ok()?;
+                let named_after = Qos::from_number(value.try_get_u8().ok()?)?;
+                let id = Some(value.try_get_u32().ok()?).filter(|&id| id != 0);
+                self.subscriptions.push(Subscription { filter: text(value)?, options, id, named_after });
+            }
+            RECEIVED => self.received.push(rest.try_get_u16().ok()?),
+            SENT => {
+                let (id, order) = (rest.try_get_u16().ok()?, value.try_get_u64().ok()?);
+                let message = if value.is_empty() { None } else { Some(value.try_into().ok()?) };
+                self.sent.push(Sent { id, order, message });
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+}
