@@ -27,6 +27,7 @@ pub mod body;
 mod channel;
 mod consumer;
 mod error;
+mod mqtt;
 mod producer;
 mod session;
 mod socket;
@@ -44,6 +45,7 @@ use tokio::time::{Instant, timeout};
 pub use self::channel::Confirmation;
 pub use self::consumer::{Consumer, ConsumerOptions, Received};
 pub use self::error::ClientError;
+pub use self::mqtt::MqttClient;
 pub use self::producer::Producer;
 use self::session::Session;
 use self::socket::Socket;
@@ -97,7 +99,7 @@ pub struct Client {
 impl Client {
     /// Connects to `tcp://host:port` and logs in. The port defaults to 61616.
     pub async fn connect(url: &str, options: &ClientOptions) -> Result<Self> {
-        let (host, port) = host_and_port(url)?;
+        let (host, port) = host_and_port(url, &["tcp", "nio"], DEFAULT_PORT)?;
         let address = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
         let failed = |cause: String| ClientError::Connect { address: address.clone(), cause };
         let too_slow = |_| failed(format!("no answer within {:?}", options.timeout));
@@ -189,14 +191,14 @@ impl Client {
     }
 }
 
-fn host_and_port(url: &str) -> Result<(&str, u16)> {
+fn host_and_port<'a>(url: &'a str, schemes: &[&str], default_port: u16) -> Result<(&'a str, u16)> {
     let wrong = |cause: &str| ClientError::Invalid(format!("the broker's URL is wrong: {cause}"));
     let address = Address::parse(url).map_err(|cause| wrong(&cause.to_string()))?;
-    if !["tcp", "nio"].iter().any(|scheme| scheme.eq_ignore_ascii_case(address.scheme)) {
-        return Err(wrong("only tcp://host:port is supported"));
+    if !schemes.iter().any(|scheme| scheme.eq_ignore_ascii_case(address.scheme)) {
+        return Err(wrong(&format!("only {}://host:port is supported", schemes[0])));
     }
     if !address.query.is_empty() {
         return Err(wrong("it takes no options; remove the ? and what follows"));
     }
-    Ok((address.host, address.port.unwrap_or(DEFAULT_PORT)))
+    Ok((address.host, address.port.unwrap_or(default_port)))
 }

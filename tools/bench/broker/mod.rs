@@ -1,11 +1,13 @@
-//! `bench broker`: persistent sends to one queue over OpenWire, a connection for each writer.
+//! `bench broker`: persistent sends to one queue over OpenWire or one topic over MQTT, a connection for each writer.
 //!
 //! Invariant: figures are printed only if every confirmed message came back once, intact and in its
 //! writer's order.
 
 mod ledger;
+mod mqtt;
+mod openwire;
+mod patience;
 mod private;
-mod traffic;
 
 use std::time::Duration;
 
@@ -19,7 +21,7 @@ use super::report::Report;
 use super::scratch;
 use crate::process;
 use ledger::HEADER_BYTES;
-use traffic::Traffic;
+use openwire::Traffic;
 
 /// What a broker may store beside a body.
 const OVERHEAD_BYTES: usize = 512;
@@ -35,8 +37,9 @@ pub(super) struct Options {
     #[command(flatten)]
     place: Place,
 
-    /// Drive this OpenWire broker, on a new queue that is removed afterwards, instead of a private one
-    #[arg(long, value_name = "tcp://HOST:PORT", conflicts_with = "Place")]
+    /// Drive this broker instead of a private one: tcp://HOST:PORT on a new queue, or mqtt://HOST:PORT with a
+    /// new persistent session. Either is removed afterwards
+    #[arg(long, value_name = "URL", conflicts_with = "Place")]
     url: Option<String>,
 }
 
@@ -65,6 +68,9 @@ pub(super) fn run(options: &Options) -> Result<Report> {
 
 fn drive(url: &str, load: &Load, pipeline: usize, report: &mut Report) -> Result<()> {
     let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+    if url.trim_start().to_ascii_lowercase().starts_with("mqtt") {
+        return mqtt::drive(&runtime, url, load, pipeline, report);
+    }
     let mut traffic = runtime.block_on(Traffic::connect(url, load, pipeline))?;
     let measured = measure(&runtime, &mut traffic, load, report);
     let removed = runtime.block_on(traffic.remove_queue(url));

@@ -1,4 +1,4 @@
-//! The connections of a run: writers that fill a queue, and a reader that empties and checks it.
+//! The connections of an OpenWire run: writers that fill a queue, and a reader that empties and checks it.
 
 use std::collections::VecDeque;
 use std::iter;
@@ -6,25 +6,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use cairn_broker::Destination;
 use cairn_server::client::{Client, ClientOptions, Consumer, ConsumerOptions, Producer, body};
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::ledger::{Bodies, Ledger};
+use super::patience::{AFTERMATH, PATIENCE, SHORT_PATIENCE, watched};
 use crate::bench::interrupt;
 use crate::bench::latency::Latencies;
 use crate::bench::load::Load;
 use crate::bench::pace::Round;
 
-/// How long a broker may confirm or deliver nothing before the run fails.
-const PATIENCE: Duration = Duration::from_secs(30);
-/// The same after Ctrl-C, and for saying goodbye.
-const SHORT_PATIENCE: Duration = Duration::from_secs(3);
-/// How long an emptied queue is watched for a message too many.
-const AFTERMATH: Duration = Duration::from_millis(250);
-const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 const PREFETCH_BYTES: usize = 64 << 20;
 const MAX_PREFETCH: usize = 1000;
 
@@ -197,29 +191,5 @@ impl Writer {
             latencies.record(began.elapsed());
             shared.progress.fetch_add(1, Ordering::Relaxed);
         }
-    }
-}
-
-/// Runs `work`, and gives up once `progress` stands still for too long.
-async fn watched<T>(progress: &AtomicU64, work: impl Future<Output = Result<T>>) -> Result<T> {
-    let watch = async {
-        let (mut seen, mut since) = (progress.load(Ordering::Relaxed), Instant::now());
-        loop {
-            sleep(WATCH_INTERVAL).await;
-            let now = progress.load(Ordering::Relaxed);
-            if now != seen {
-                (seen, since) = (now, Instant::now());
-            }
-            let patience = if interrupt::requested() { SHORT_PATIENCE } else { PATIENCE };
-            ensure!(
-                since.elapsed() < patience,
-                "the broker did nothing for {} s; see its log, and whether it is out of space",
-                patience.as_secs()
-            );
-        }
-    };
-    tokio::select! {
-        outcome = work => outcome,
-        stuck = watch => stuck,
     }
 }
