@@ -53,14 +53,20 @@ impl MqttClient {
                 Err(failed("it wants a login".to_owned()))
             }
             Ok(Packet::ConnAck { reason, .. }) => Err(failed(format!("it refused with {:#04x}", reason.0))),
-            _ => Err(failed("it did not answer in MQTT: it may be full, or speak another protocol".to_owned())),
+            _ => {
+                Err(failed("it did not answer in MQTT: it may be full, or speak another protocol".to_owned()))
+            }
         }
     }
 
     /// Subscribes at QoS 1.
     pub async fn subscribe(&mut self, filter: &str) -> Result<()> {
         let options = SubscribeOptions { qos: Qos::AtLeastOnce, ..SubscribeOptions::default() };
-        self.queue(&Packet::Subscribe { id: 1, subscription_id: None, filters: vec![(filter.into(), options)] })?;
+        self.queue(&Packet::Subscribe {
+            id: 1,
+            subscription_id: None,
+            filters: vec![(filter.into(), options)],
+        })?;
         match self.next().await? {
             Packet::SubAck(1, reasons) if reasons == [Reason::granted(options.qos)] => Ok(()),
             _ => Err(ClientError::disconnected("the broker did not grant a subscription at QoS 1")),
@@ -73,7 +79,13 @@ impl MqttClient {
             return Err(ClientError::Invalid("every packet identifier is in use".to_owned()));
         }
         let (topic, id) = (topic.to_owned(), packet_id(self.published));
-        self.queue(&Packet::Publish(Publish { topic, payload, qos: Qos::AtLeastOnce, id, ..Publish::default() }))?;
+        self.queue(&Packet::Publish(Publish {
+            topic,
+            payload,
+            qos: Qos::AtLeastOnce,
+            id,
+            ..Publish::default()
+        }))?;
         self.published += 1;
         Ok(())
     }

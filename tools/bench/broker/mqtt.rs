@@ -21,7 +21,13 @@ use crate::bench::load::Load;
 use crate::bench::pace::{Meter, Round};
 use crate::bench::report::Report;
 
-pub(super) fn drive(runtime: &Runtime, url: &str, load: &Load, pipeline: usize, report: &mut Report) -> Result<()> {
+pub(super) fn drive(
+    runtime: &Runtime,
+    url: &str,
+    load: &Load,
+    pipeline: usize,
+    report: &mut Report,
+) -> Result<()> {
     ensure!(
         pipeline <= MqttClient::MAX_UNCONFIRMED,
         "--pipeline must be at most {} for MQTT, which has no more packet identifiers",
@@ -41,12 +47,18 @@ pub(super) fn drive(runtime: &Runtime, url: &str, load: &Load, pipeline: usize, 
     let measured = runtime.block_on(traffic.prepare(url, &name, load)).and_then(|()| {
         let mut meter = Meter::new(load.limit());
         while !meter.is_done() {
-            meter.round(load.messages_per_round(OVERHEAD_BYTES), |round| runtime.block_on(traffic.pass(round)))?;
+            meter.round(load.messages_per_round(OVERHEAD_BYTES), |round| {
+                runtime.block_on(traffic.pass(round))
+            })?;
         }
         runtime.block_on(traffic.expect_no_more())?;
         report.add("broker", "Broker", "MQTT 3.1.1 at QoS 1");
         report.add_writes(&meter, load.message_size);
-        report.add("messages_verified", "Messages received and verified", traffic.shared.ledger.lock().verified());
+        report.add(
+            "messages_verified",
+            "Messages received and verified",
+            traffic.shared.ledger.lock().verified(),
+        );
         Ok(())
     });
     let removed = runtime.block_on(traffic.remove_session(url, &name));
@@ -57,7 +69,9 @@ pub(super) fn drive(runtime: &Runtime, url: &str, load: &Load, pipeline: usize, 
 }
 
 async fn connect(url: &str, client_id: &str, persistent: bool) -> Result<MqttClient> {
-    Ok(timeout(PATIENCE, MqttClient::connect(url, client_id, persistent)).await.context("the broker does not answer")??)
+    Ok(timeout(PATIENCE, MqttClient::connect(url, client_id, persistent))
+        .await
+        .context("the broker does not answer")??)
 }
 
 struct Traffic {
@@ -141,7 +155,9 @@ impl Traffic {
         }
         goodbyes.join_all().await;
         let remove = async { anyhow::Ok(connect(url, name, false).await?.close().await?) };
-        remove.await.with_context(|| format!("cannot remove the session of {name} from the broker; remove it by hand"))
+        remove.await.with_context(|| {
+            format!("cannot remove the session of {name} from the broker; remove it by hand")
+        })
     }
 }
 

@@ -180,7 +180,7 @@ async fn a_server_of_another_protocol_or_a_mute_one_is_named_as_such() {
 
 #[test]
 fn only_a_plain_tcp_url_is_taken() {
-    use crate::client::host_and_port;
+    let host_and_port = |url| crate::client::host_and_port(url, &["tcp"], crate::client::DEFAULT_PORT);
     assert_eq!(host_and_port("tcp://localhost"), Ok(("localhost", 61616)));
     for url in [
         "failover:(tcp://localhost:1)",
