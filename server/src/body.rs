@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::io::Read;
 
 use bytes::Bytes;
-use cairn_broker::{BodyKind, Message, java_text};
+use cairn_broker::{BodyKind, Message, Properties, PropertiesError, Value, java_text};
 use flate2::bufread::ZlibDecoder;
 
 /// The most that a compressed body may inflate to: 100 MiB.
@@ -31,6 +31,8 @@ pub(crate) enum BodyError {
     TooLarge(usize),
     #[error("its compressed body is damaged: {0}")]
     Damaged(String),
+    #[error("its map is damaged: {0}")]
+    Map(#[from] PropertiesError),
 }
 
 type Result<T> = std::result::Result<T, BodyError>;
@@ -92,6 +94,11 @@ pub(crate) fn inflated(message: &Message) -> Result<Bytes> {
     let (limit, mut content) = (inflation_limit(message), Vec::new());
     ZlibDecoder::new(&body[..]).take(limit as u64 + 1).read_to_end(&mut content).map_err(damaged)?;
     (content.len() <= limit).then(|| content.into()).ok_or(BodyError::TooLarge(limit))
+}
+
+/// The entries of a map message.
+pub(crate) fn map(message: &Message) -> Result<Vec<(String, Value)>> {
+    Ok(Properties::from_encoded(inflated(message)?).to_pairs()?)
 }
 
 /// How far the broker inflates this message for a consumer that cannot.

@@ -43,3 +43,8 @@ pub fn openwire(input: &[u8]) {
 pub fn mqtt(input: &[u8]) {
     crate::mqtt::fuzzing::check(input);
 }
+
+/// The first byte chooses a version and a size of piece. A client's frames follow.
+pub fn stomp(input: &[u8]) {
+    crate::stomp::exercise::exercise(input);
+}

@@ -11,5 +11,8 @@ mod listener;
 mod mqtt;
 mod net;
 mod openwire;
+mod stomp;
+mod text_headers;
+mod xml_depth;
 
 pub use listener::{ListenError, Server};

@@ -15,6 +15,7 @@ use crate::mqtt::{self, MqttSession};
 use crate::net::websocket::{self, Subprotocol};
 use crate::net::{End, Session, Stream, serve_connection};
 use crate::openwire::{self, OpenWireSession};
+use crate::stomp::{self, StompSession};
 
 /// Each stage of a connection is boxed, so that its task holds only the one that it is in.
 type Stage<T> = Pin<Box<dyn Future<Output = T> + Send>>;
@@ -55,6 +56,7 @@ pub(super) struct Service {
     mqtt: Arc<mqtt::Settings>,
     openwire: Arc<openwire::Settings>,
 
+    stomp: Arc<stomp::Settings>,
     websocket: websocket::Settings,
 }
 
@@ -69,6 +71,7 @@ impl Service {
             mqtt: Arc::new(mqtt::Settings::new(config)),
             openwire: Arc::new(openwire::Settings::new(config, address, broker_name, &common.broker_id)),
 
+            stomp: Arc::new(stomp::Settings::new(config, broker_name)),
             websocket: websocket::Settings::new(config, address),
             config: config.clone(),
             common,
@@ -145,7 +148,7 @@ impl Service {
                 self.run(MqttSession::new(self.common.mqtt(), self.mqtt.clone(), &peer), stream, peer)
             }
             Wire::OpenWire => self.run(OpenWireSession::new(self.openwire.clone(), &peer), stream, peer),
-            Wire::Stomp => Box::pin(async move { tracing::warn!("closed {peer}: STOMP is not served") }),
+            Wire::Stomp => self.run(StompSession::new(self.stomp.clone(), &peer), stream, peer),
         }
     }
 

@@ -88,9 +88,9 @@ fn a_refusal_is_put_in_the_terms_of_an_older_version() {
     let connack = |reason| Packet::ConnAck { session_present: false, reason, properties: Box::default() };
     assert_eq!(bytes(connack(Reason::BAD_CLIENT_ID)), [0x20, 2, 0, 2]);
     assert_eq!(bytes(connack(Reason::QUOTA_EXCEEDED)), [0x20, 2, 0, 3]);
-    assert_eq!(bytes(connack(Reason::MALFORMED)), []);
+    assert_eq!(bytes(connack(Reason::MALFORMED)), b"");
     assert_eq!(bytes(Packet::SubAck(1, vec![Reason::BAD_FILTER])), [0x90, 3, 0, 1, 0x80]);
-    assert_eq!(bytes(Packet::Disconnect(Reason::TAKEN_OVER, Box::default())), []);
+    assert_eq!(bytes(Packet::Disconnect(Reason::TAKEN_OVER, Box::default())), b"");
 }
 
 #[test]
