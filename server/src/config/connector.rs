@@ -88,7 +88,7 @@ pub struct ConnectorConfig {
 pub struct MqttOptions {
     /// `transport.defaultKeepAlive`: the keep-alive of a client that asks for none. Zero is none.
     pub default_keep_alive: Duration,
-    /// `transport.publishDollarTopics`: whether clients may publish to topics that start with `$`.
+    /// `transport.publishDollarTopics`: whether clients may publish under `$SYS` and `$share`.
     pub publish_dollar_topics: bool,
     /// `transport.activeMQSubscriptionPrefetch`: how many messages may be on their way to a subscriber.
     pub subscription_prefetch: Option<u32>,

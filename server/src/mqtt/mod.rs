@@ -9,6 +9,8 @@ mod retained;
 mod session;
 mod steps;
 mod stored;
+#[cfg(test)]
+mod tests;
 mod topic;
 
 use std::time::SystemTime;

@@ -1,0 +1,7 @@
+//! The whole server, with raw packets over loopback.
+
+mod bad_input;
+mod delivery;
+mod exactly_once;
+mod harness;
+mod sessions;
