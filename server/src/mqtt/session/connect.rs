@@ -131,7 +131,10 @@ impl MqttSession {
             server_keep_alive: Some(self.keep_alive).filter(|&it| it != connect.keep_alive),
             receive_maximum: Some(RECEIVE_MAXIMUM),
             topic_alias_maximum: Some(TOPIC_ALIAS_MAXIMUM),
-            maximum_packet_size: u32::try_from(self.settings.max_packet_bytes).ok(),
+            // None means the protocol's own limit, which Paho refuses to be told.
+            maximum_packet_size: u32::try_from(self.settings.max_packet_bytes)
+                .ok()
+                .filter(|&it| it < 1 << 28),
             ..Properties::default()
         });
         let connack =
