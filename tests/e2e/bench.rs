@@ -84,6 +84,20 @@ async fn a_running_broker_is_driven_and_verified_without_disturbing_its_queues()
 }
 
 #[test]
+fn an_mqtt_broker_is_driven_and_every_message_verified() {
+    let mut broker = Broker::configured("");
+    broker.configure("", "mqtt://127.0.0.1:0");
+    broker.start();
+    let flags = format!("--url mqtt://{} --messages 2500 --writers 4 --pipeline 16", broker.address());
+
+    assert_eq!(figures(broker.home(), &format!("broker {flags}"))["messages_verified"], 2500);
+
+    let other = Broker::started();
+    run(broker.home(), &format!("bench broker --url mqtt://{}", other.address()))
+        .failure(&["another protocol"]);
+}
+
+#[test]
 fn a_broker_that_dies_fails_the_run_and_gives_no_figure() {
     let mut broker = Broker::configured(r#"journalMaxFileLength="1mb""#);
     broker.start();
