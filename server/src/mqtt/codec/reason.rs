@@ -10,7 +10,6 @@ pub(crate) struct Reason(pub(crate) u8);
 
 impl Reason {
     pub(crate) const SUCCESS: Self = Self(0x00);
-    pub(crate) const DISCONNECT_WITH_WILL: Self = Self(0x04);
     pub(crate) const NO_SUBSCRIPTION_EXISTED: Self = Self(0x11);
     pub(crate) const UNSPECIFIED: Self = Self(0x80);
     pub(crate) const MALFORMED: Self = Self(0x81);
@@ -27,13 +26,11 @@ impl Reason {
     pub(crate) const TAKEN_OVER: Self = Self(0x8E);
     pub(crate) const BAD_FILTER: Self = Self(0x8F);
     pub(crate) const BAD_TOPIC: Self = Self(0x90);
-    pub(crate) const PACKET_ID_IN_USE: Self = Self(0x91);
     pub(crate) const PACKET_ID_NOT_FOUND: Self = Self(0x92);
     pub(crate) const RECEIVE_MAXIMUM_EXCEEDED: Self = Self(0x93);
     pub(crate) const BAD_TOPIC_ALIAS: Self = Self(0x94);
     pub(crate) const PACKET_TOO_LARGE: Self = Self(0x95);
     pub(crate) const QUOTA_EXCEEDED: Self = Self(0x97);
-    pub(crate) const BAD_PAYLOAD_FORMAT: Self = Self(0x99);
 
     /// What the return codes of a CONNACK mean before version 5, in their order.
     pub(super) const RETURN_CODES: [Self; 6] = [

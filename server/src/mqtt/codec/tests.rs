@@ -64,7 +64,7 @@ fn samples(version: Version) -> Vec<Packet> {
         Packet::UnsubAck(6, vec![Reason::NO_SUBSCRIPTION_EXISTED]),
         Packet::PingReq,
         Packet::PingResp,
-        Packet::Disconnect(Reason::DISCONNECT_WITH_WILL, Box::default()),
+        Packet::Disconnect(Reason(0x04), Box::default()),
     ]
 }
 
