@@ -4,6 +4,8 @@ mod accept;
 mod detect;
 mod error;
 mod service;
+#[cfg(test)]
+mod tests;
 
 use std::net::SocketAddr;
 use std::sync::Arc;

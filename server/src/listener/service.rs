@@ -22,7 +22,7 @@ type Stage<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 
 /// A protocol that has a session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Wire {
+pub(super) enum Language {
     OpenWire,
     Mqtt,
     Stomp,
@@ -88,44 +88,44 @@ impl Service {
     /// Serves a client to the end.
     pub(super) async fn serve(self: Arc<Self>, stream: Stream, peer: String) {
         match self.clone().open(stream).await {
-            Ok((wire, stream)) => self.start_session(wire, stream, peer).await,
+            Ok((language, stream)) => self.start_session(language, stream, peer).await,
             Err(End::Quietly) => tracing::debug!("the connection from {peer} has ended"),
             Err(End::Fault(reason)) => tracing::warn!("closed the connection from {peer}: {reason}"),
         }
     }
 
     /// Does what comes before the session, and returns the stream that the session reads.
-    fn open(self: Arc<Self>, stream: Stream) -> Stage<Result<(Wire, Stream), End>> {
-        let wire = match self.config.protocol {
-            Protocol::OpenWire => Wire::OpenWire,
-            Protocol::Mqtt => Wire::Mqtt,
-            Protocol::Stomp => Wire::Stomp,
+    fn open(self: Arc<Self>, stream: Stream) -> Stage<Result<(Language, Stream), End>> {
+        let language = match self.config.protocol {
+            Protocol::OpenWire => Language::OpenWire,
+            Protocol::Mqtt => Language::Mqtt,
+            Protocol::Stomp => Language::Stomp,
             Protocol::WebSocket => return Box::pin(self.open_websocket(stream)),
             Protocol::Auto => return Box::pin(self.open_detected(stream)),
         };
-        Box::pin(std::future::ready(Ok((wire, stream))))
+        Box::pin(std::future::ready(Ok((language, stream))))
     }
 
-    async fn open_websocket(self: Arc<Self>, stream: Stream) -> Result<(Wire, Stream), End> {
+    async fn open_websocket(self: Arc<Self>, stream: Stream) -> Result<(Language, Stream), End> {
         let handshake = websocket::accept(stream, &self.websocket);
         Ok(match self.within(self.config.connect_timeout, "open its WebSocket", handshake).await? {
-            (Subprotocol::Mqtt, stream) => (Wire::Mqtt, stream),
-            (Subprotocol::Stomp, stream) => (Wire::Stomp, stream),
+            (Subprotocol::Mqtt, stream) => (Language::Mqtt, stream),
+            (Subprotocol::Stomp, stream) => (Language::Stomp, stream),
         })
     }
 
-    async fn open_detected(self: Arc<Self>, stream: Stream) -> Result<(Wire, Stream), End> {
-        let (wire, stream) =
+    async fn open_detected(self: Arc<Self>, stream: Stream) -> Result<(Language, Stream), End> {
+        let (language, stream) =
             self.within(self.config.detection_timeout, "show its protocol", detect(stream)).await?;
-        let (protocol, name) = match wire {
-            Wire::OpenWire => (Protocol::OpenWire, "OpenWire"),
-            Wire::Mqtt => (Protocol::Mqtt, "MQTT"),
-            Wire::Stomp => (Protocol::Stomp, "STOMP"),
+        let (protocol, name) = match language {
+            Language::OpenWire => (Protocol::OpenWire, "OpenWire"),
+            Language::Mqtt => (Protocol::Mqtt, "MQTT"),
+            Language::Stomp => (Protocol::Stomp, "STOMP"),
         };
         if !self.config.auto_protocols.contains(&protocol) {
             return Err(End::Fault(format!("it speaks {name}, which auto.protocols leaves out")));
         }
-        Ok((wire, stream))
+        Ok((language, stream))
     }
 
     async fn within<T>(
@@ -142,13 +142,13 @@ impl Service {
         }
     }
 
-    fn start_session(&self, wire: Wire, stream: Stream, peer: String) -> Stage<()> {
-        match wire {
-            Wire::Mqtt => {
+    fn start_session(&self, language: Language, stream: Stream, peer: String) -> Stage<()> {
+        match language {
+            Language::Mqtt => {
                 self.run(MqttSession::new(self.common.mqtt(), self.mqtt.clone(), &peer), stream, peer)
             }
-            Wire::OpenWire => self.run(OpenWireSession::new(self.openwire.clone(), &peer), stream, peer),
-            Wire::Stomp => self.run(StompSession::new(self.stomp.clone(), &peer), stream, peer),
+            Language::OpenWire => self.run(OpenWireSession::new(self.openwire.clone(), &peer), stream, peer),
+            Language::Stomp => self.run(StompSession::new(self.stomp.clone(), &peer), stream, peer),
         }
     }
 
