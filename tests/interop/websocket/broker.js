@@ -15,6 +15,8 @@ export async function startBroker(options) {
   const flags = ["run", "--data-dir", store, "--listen", `ws://127.0.0.1:0?${options}`];
   const child = spawn(BINARY, flags, { stdio: ["ignore", "ignore", "pipe"] });
   process.once("exit", () => child.kill("SIGKILL"));
+  // The test runner ends a file that hangs with this signal, which would skip the line above.
+  process.once("SIGTERM", () => process.exit(1));
   const ended = once(child, "close").finally(() => rm(store, { recursive: true }));
   let log = "";
   /** @type {string} */

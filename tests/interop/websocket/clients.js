@@ -50,7 +50,7 @@ export async function stompClient(test, url, options = {}) {
   const client = new Client({ webSocketFactory, reconnectDelay: 0, ...options });
   test.after(() => client.deactivate());
   await new Promise((resolve, reject) => {
-    client.configure({ onConnect: resolve, onStompError: reject, onWebSocketError: reject });
+    client.configure({ onConnect: resolve, onStompError: reject, onWebSocketError: reject, onWebSocketClose: reject });
     client.activate();
   });
 
