@@ -57,6 +57,9 @@ impl StompSession {
         effects: &mut Effects,
     ) -> Result<(), End> {
         let receipt = pending.receipt.as_deref();
+        if let Purpose::Commit(number) = pending.purpose {
+            self.rejects_after_commit.take_if(|it| *it == number);
+        }
         match (pending.purpose, &result) {
             (Purpose::Connect, Ok(())) => {
                 self.welcome(receipt, &mut effects.output);

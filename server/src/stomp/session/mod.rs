@@ -114,6 +114,8 @@ pub(crate) struct StompSession {
     transactions: HashMap<Box<str>, i64>,
     pending: HashMap<u64, Pending>,
     pending_bytes: usize,
+    /// Later frames wait for this transaction, since they might end a consumer before its NACKs follow.
+    rejects_after_commit: Option<i64>,
     last_token: u64,
     last_transaction: i64,
     last_sequence: i64,
@@ -140,6 +142,7 @@ impl StompSession {
             transactions: HashMap::default(),
             pending: HashMap::default(),
             pending_bytes: 0,
+            rejects_after_commit: None,
             last_token: 0,
             last_transaction: 0,
             last_sequence: 0,
@@ -271,7 +274,9 @@ impl Session for StompSession {
     }
 
     fn takes_input(&self) -> bool {
-        self.stage != Stage::Connecting && self.pending_bytes < MAX_PENDING_BYTES
+        self.stage != Stage::Connecting
+            && self.rejects_after_commit.is_none()
+            && self.pending_bytes < MAX_PENDING_BYTES
     }
 
     fn awaits_broker(&self) -> bool {

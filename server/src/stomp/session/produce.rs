@@ -49,6 +49,7 @@ impl StompSession {
             self.undo_claims(number);
             self.ask(Command::Rollback(id), frame, effects);
         } else if self.unacked.has_claims(number) {
+            self.rejects_after_commit = self.unacked.has_nacks(number).then_some(number);
             self.await_answer(Command::Commit(id), frame.header("receipt"), Purpose::Commit(number), effects);
         } else {
             self.ask(Command::Commit(id), frame, effects);

@@ -66,6 +66,10 @@ impl Unacked {
         self.claims.contains_key(&transaction)
     }
 
+    pub(super) fn has_nacks(&self, transaction: i64) -> bool {
+        self.claims.get(&transaction).is_some_and(|claims| claims.iter().any(|claim| claim.is_nack))
+    }
+
     pub(super) fn end(&mut self, transaction: i64) -> Vec<Claim> {
         self.claims.remove(&transaction).unwrap_or_default()
     }

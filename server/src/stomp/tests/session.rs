@@ -197,3 +197,20 @@ fn a_blocked_producer_resumes_once_a_consumer_makes_room() {
         }
     });
 }
+
+#[test]
+fn a_committed_nack_holds_when_the_client_leaves_without_waiting() {
+    let server = TestServer::start();
+    let mut peer = server.connect();
+    peer.send("/queue/q", &["bad"]);
+    peer.subscribe("/queue/q", "ack:client");
+    let bad = peer.message("bad").id();
+    peer.write(format!(
+        "BEGIN\ntransaction:t\n\n\0NACK\n{bad}\ntransaction:t\n\n\0COMMIT\ntransaction:t\n\n\0\
+         DISCONNECT\nreceipt:bye\n\n\0"
+    ));
+    peer.expect("RECEIPT");
+    let mut next = server.connect();
+    next.subscribe("/queue/ActiveMQ.DLQ", "");
+    next.message("bad");
+}
