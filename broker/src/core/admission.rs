@@ -129,6 +129,7 @@ impl Core {
             Command::Pull(key, wait) => self.pull(link, *key, *wait),
             Command::Allow(count) => self.allow(link, *count),
             Command::Ack(ack) => self.ack(link, ack)?,
+            Command::ListSubscriptions => return Ok(Reply::Subscriptions(self.subscription_names(link))),
             Command::Unsubscribe(name) => self.unsubscribe(name)?,
             Command::Begin(id) => self.begin(link, id)?,
             Command::Commit(id) => self.commit(link, id)?,

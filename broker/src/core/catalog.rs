@@ -1,14 +1,15 @@
 //! Streams and subscriptions: making them, finding them by name, and ending them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::name_tree::NameTree;
-use super::state::{ConsumerId, Stream, Subscription};
+use super::state::{ConsumerId, LinkId, Stream, Subscription};
 use super::{Core, limits, next};
 use crate::link::{Refusal, RefusalKind};
-use crate::message::Destination;
+use crate::message::{Destination, Text};
 use crate::store::{Change, DurableName, NumberSet, StreamId, StreamKey, SubscriptionId};
 
 #[derive(Default)]
@@ -23,7 +24,7 @@ pub(super) struct Names {
     pub(super) queues: NameTree<StreamId>,
     /// The consumers of patterns of queues.
     pub(super) watchers: NameTree<ConsumerId>,
-    pub(super) durables: HashMap<DurableName, SubscriptionId>,
+    pub(super) durables: BTreeMap<DurableName, SubscriptionId>,
 }
 
 impl Names {
@@ -104,6 +105,13 @@ impl Core {
         self.streams[subscription.stream].subscriptions.insert(id);
         self.names.durables.extend(subscription.name.clone().map(|name| (name, id)));
         self.subscriptions.insert(id, subscription);
+    }
+
+    pub(super) fn subscription_names(&self, link: LinkId) -> Vec<Text> {
+        let spec = self.connections[link].spec.as_ref();
+        let Some(client_id) = spec.and_then(|spec| spec.client_id.as_ref()) else { return Vec::new() };
+        let from = self.names.durables.range(DurableName { client_id: client_id.clone(), name: "".into() }..);
+        from.take_while(|(it, _)| it.client_id == *client_id).map(|(it, _)| it.name.clone()).collect()
     }
 
     pub(super) fn unsubscribe(&mut self, name: &DurableName) -> Result<(), Refusal> {

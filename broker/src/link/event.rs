@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{ConsumerKey, Xid};
-use crate::message::{Destination, Message};
+use crate::message::{Destination, Message, Text};
 
 /// Something for a connection to pass on or act on, in order.
 #[derive(Debug)]
@@ -50,6 +50,8 @@ pub enum Reply {
     ReadOnly,
     /// The branches that are prepared.
     InDoubt(Vec<Arc<Xid>>),
+    /// The names of durable subscriptions.
+    Subscriptions(Vec<Text>),
     /// Keys with their values. None are left if it is empty.
     Records(Vec<(bytes::Bytes, bytes::Bytes)>),
 }

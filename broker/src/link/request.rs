@@ -57,6 +57,8 @@ pub enum Command {
     Allow(u32),
     /// Acknowledges deliveries.
     Ack(Ack),
+    /// Lists the durable subscriptions of the connection's client ID.
+    ListSubscriptions,
     /// Ends a durable subscription that has no consumer, and discards its messages.
     Unsubscribe(DurableName),
     /// Opens a transaction, unless it is open.

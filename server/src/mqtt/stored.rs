@@ -10,6 +10,7 @@ use sha2::{Digest as _, Sha256};
 use super::codec::{
     self, Connect, MAX_PACKET_BYTES, Packet, Properties, Publish, Qos, SubscribeOptions, Version,
 };
+use super::topic::Filter;
 use crate::net::Output;
 
 pub(super) const SESSIONS: u8 = b's';
@@ -185,6 +186,18 @@ pub(super) struct Subscription {
 impl Subscription {
     pub(super) fn is_shared(&self) -> bool {
         self.filter.starts_with("$share/")
+    }
+
+    /// The one that has a durable subscription of this name, if any can.
+    pub(super) fn named(name: &str) -> Option<Self> {
+        let (qos, filter) = match name.split_once(':')? {
+            ("AT_LEAST_ONCE", filter) => (Qos::AtLeastOnce, filter),
+            ("EXACTLY_ONCE", filter) => (Qos::ExactlyOnce, filter),
+            _ => return None,
+        };
+        Filter::parse(filter).ok().filter(|parsed| parsed.share().is_none())?;
+        let options = SubscribeOptions { qos, ..SubscribeOptions::default() };
+        Some(Self { filter: filter.into(), options, id: None, named_after: qos })
     }
 
     /// As ActiveMQ names it.

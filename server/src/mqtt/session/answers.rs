@@ -13,6 +13,8 @@ use crate::net::Effects;
 pub(super) enum Awaited {
     /// Something without which the connection cannot go on.
     Essential,
+    /// The names of the client's durable subscriptions.
+    Durables,
     /// A page of the stored session.
     Session,
     /// All that this CONNACK promises.
@@ -85,7 +87,8 @@ impl MqttSession {
                 self.subscribed(index, key, outcome.err(), effects)?
             }
             (_, Err(refusal)) => return Err(refused(&refusal)),
-            (Awaited::Essential, Ok(_)) => {}
+            (Awaited::Durables, Ok(Reply::Subscriptions(names))) => self.found_durables(names),
+            (Awaited::Essential | Awaited::Durables, Ok(_)) => {}
             (Awaited::Session, Ok(reply)) => self.load(&records(reply), now, effects)?,
             (Awaited::Accepted(connack), Ok(_)) => {
                 self.write(&connack, &mut effects.output);

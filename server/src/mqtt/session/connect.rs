@@ -1,7 +1,7 @@
 //! The beginning and the end of a connection, and what they do to its session and will.
 
 use bytes::Bytes;
-use cairn_broker::{Command, ConnectionSpec, MessageId, Millis, Request};
+use cairn_broker::{Command, ConnectionSpec, MessageId, Millis, Request, Text};
 
 use super::answers::Awaited;
 use super::inbound::{RECEIVE_MAXIMUM, Receipt, TOPIC_ALIAS_MAXIMUM};
@@ -9,7 +9,7 @@ use super::{MqttSession, Stage};
 use crate::mqtt::codec::{Connect, MAX_PACKET_BYTES, Packet, Properties, Reason, Version, Violation};
 use crate::mqtt::keeper::Subject;
 use crate::mqtt::steps::{self, Publisher, tell};
-use crate::mqtt::stored::{self, FOR_EVER, Head, Owner, Stored};
+use crate::mqtt::stored::{self, FOR_EVER, Head, Owner, Stored, Subscription};
 use crate::mqtt::{convert, retained};
 use crate::net::Effects;
 
@@ -20,6 +20,7 @@ const RECHECK_MILLIS: Millis = 10_000;
 pub(super) struct Opening {
     connect: Connect,
     stored: Stored,
+    durables: Vec<Text>,
 }
 
 impl MqttSession {
@@ -65,10 +66,30 @@ impl MqttSession {
         spec.user_name = connect.user_name.take().map(Into::into);
         spec.steals_link = self.settings.steals_links;
         self.answers.ask(Command::Connect(Box::new(spec)), Awaited::Essential, effects);
+        self.answers.ask(Command::ListSubscriptions, Awaited::Durables, effects);
         let (from, until) = self.owner.range();
         self.answers.ask(Command::ReadRecords { from, until }, Awaited::Session, effects);
-        self.stage = Stage::Loading(Box::new(Opening { connect, stored: Stored::default() }));
+        self.stage =
+            Stage::Loading(Box::new(Opening { connect, stored: Stored::default(), durables: Vec::new() }));
         Ok(())
+    }
+
+    pub(super) fn found_durables(&mut self, names: Vec<Text>) {
+        if let Stage::Loading(opening) = &mut self.stage {
+            opening.durables = names;
+        }
+    }
+
+    /// In a store that came from ActiveMQ, a session is nothing but its durable subscriptions.
+    fn adopt(&self, durables: &[Text], stored: &mut Stored, effects: &mut Effects) {
+        let mut filters = foldhash::HashSet::default();
+        let found = durables.iter().filter_map(|name| Subscription::named(name));
+        stored.subscriptions = found.filter(|it| filters.insert(it.filter.clone())).collect();
+        if !stored.subscriptions.is_empty() {
+            let head = *stored.head.insert(Head { expiry: FOR_EVER, left_at: None });
+            let records = stored.subscriptions.iter().map(|it| self.owner.put_subscription(it));
+            records.chain([self.owner.put_head(head)]).for_each(|it| tell(&mut effects.requests, it));
+        }
     }
 
     pub(super) fn load(
@@ -92,7 +113,10 @@ impl MqttSession {
     }
 
     fn accept(&mut self, opening: Opening, now: Millis, effects: &mut Effects) -> Result<(), Violation> {
-        let Opening { connect, mut stored } = opening;
+        let Opening { connect, mut stored, durables } = opening;
+        if stored.head.is_none() {
+            self.adopt(&durables, &mut stored, effects);
+        }
         let resumed = stored.head.filter(|head| !connect.clean_start && !head.has_ended(now));
         if stored.head.is_some() && resumed.is_none() {
             steps::erase(&self.owner, &stored, &self.shared, &mut effects.requests);

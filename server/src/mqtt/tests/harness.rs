@@ -27,7 +27,7 @@ pub(super) struct TestServer {
     address: SocketAddr,
     config: Config,
     store: Arc<MemoryStore>,
-    broker: Broker,
+    pub(super) broker: Broker,
     stop: oneshot::Sender<()>,
     thread: JoinHandle<()>,
 }

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use cairn_broker::{Command, ConnectionSpec, ConsumerKey, ConsumerSpec, Destination, EndpointId, Request};
 use socket2::SockRef;
 
 use super::harness::*;
@@ -106,4 +107,22 @@ fn a_shared_subscription_collects_for_a_stored_member_and_passes_on_what_it_leav
     let mut second = server.connect(clean("b")).subscribe("$share/g/jobs", Qos::AtLeastOnce);
     drop(first);
     second.expect("job");
+}
+
+#[test]
+fn durable_subscriptions_that_activemq_named_are_a_session() {
+    let server = TestServer::start();
+    let mut client = ConnectionSpec::new("import", "this process");
+    client.client_id = Some("phone".into());
+    let id = EndpointId { connection: "import".into(), session: 1, value: 1 };
+    let mut consumer = ConsumerSpec::new(id.into(), Destination::topic("films.>"), 1);
+    consumer.subscription_name = Some("AT_LEAST_ONCE:films/#".into());
+    let commands = [Command::Connect(client.into()), Command::AddConsumer(ConsumerKey(1), consumer.into())];
+    server.broker.link().submit(&mut commands.map(|command| Request { token: None, command }).into());
+    server.connect(clean("publisher")).publish(message("films/new", "kept", Qos::AtLeastOnce));
+    let mut phone = server.connect(lasting("phone", 60));
+    assert!(phone.session_present);
+    phone.expect("kept");
+    server.connect(clean("phone"));
+    server.expect_empty_store();
 }
