@@ -127,7 +127,7 @@ impl Core {
             Command::RemoveConsumer(key, seen) => self.remove_consumer(link, *key, *seen),
             Command::SetPrefetch(key, prefetch) => self.set_prefetch(link, *key, *prefetch),
             Command::Pull(key, wait) => self.pull(link, *key, *wait),
-            Command::Allow(count) => self.allow(link, *count),
+            Command::Allow(bytes) => self.allow(link, *bytes),
             Command::Ack(ack) => self.ack(link, ack)?,
             Command::ListSubscriptions => return Ok(Reply::Subscriptions(self.subscription_names(link))),
             Command::Unsubscribe(name) => self.unsubscribe(name)?,

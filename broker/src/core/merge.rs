@@ -14,7 +14,8 @@ use crate::store::{Entry, SubscriptionId};
 /// A subscription that has nothing to deliver is in none of the sets, so it costs no time.
 #[derive(Default)]
 pub(super) struct Merge {
-    allowance: u32,
+    /// In bytes. The last message may overdraw it.
+    allowance: i64,
     /// Those whose next message has to be looked up.
     unsure: BTreeSet<SubscriptionId>,
     /// Those whose next message is being read.
@@ -33,9 +34,9 @@ impl Core {
         self.connections[link].merge.get_or_insert_default()
     }
 
-    pub(super) fn allow(&mut self, link: LinkId, count: u32) {
+    pub(super) fn allow(&mut self, link: LinkId, bytes: u32) {
         let merge = self.merge(link);
-        merge.allowance = merge.allowance.saturating_add(count);
+        merge.allowance = merge.allowance.saturating_add(bytes.into());
         self.resume_merge(link);
     }
 
@@ -70,7 +71,7 @@ impl Core {
 
     /// Returns whether to go on.
     fn deliver_merged(&mut self, link: LinkId) -> bool {
-        if self.connections[link].is_congested() || self.merge(link).allowance == 0 {
+        if self.connections[link].is_congested() || self.merge(link).allowance <= 0 {
             return false;
         }
         while let Some(id) = self.merge(link).unsure.pop_first() {
@@ -120,7 +121,8 @@ impl Core {
         }
         if let Some(delivery) = first {
             let merge = self.merge(link);
-            (merge.allowance, merge.waits_for_batch) = (merge.allowance - 1, batch);
+            (merge.allowance, merge.waits_for_batch) =
+                (merge.allowance - delivery.message.size() as i64, batch);
             self.emit_after(batch, link, Event::Deliver(delivery));
         }
     }

@@ -53,7 +53,8 @@ pub enum Command {
     SetPrefetch(ConsumerKey, u32),
     /// Asks for one message on behalf of a consumer whose prefetch is 0.
     Pull(ConsumerKey, Wait),
-    /// Lets the connection's [merged](ConsumerSpec::merged) consumers have this many more messages in all.
+    /// Lets the connection's [merged](ConsumerSpec::merged) consumers have messages of this many more bytes,
+    /// as [`Message::size`] counts them. The last may overdraw that, which the next such command makes up for.
     Allow(u32),
     /// Acknowledges deliveries.
     Ack(Ack),

@@ -13,6 +13,7 @@ use super::{convert, retained};
 
 /// A connection's transactions all have this name, so none passes one that waits for room.
 const TRANSACTION: TransactionId = TransactionId::Local(1);
+const SECOND_LOOK_MILLIS: Millis = 10_000;
 const RANDOM_DIGITS: usize = 16;
 
 pub(super) fn tell(requests: &mut Vec<Request>, command: Command) {
@@ -97,6 +98,7 @@ pub(super) fn discard(
     if subscription.is_shared() {
         tell(requests, stored::delete(owner.member_key(&subscription.filter)));
         shared.schedule(Subject::Share(subscription.filter.clone()), 0);
+        shared.schedule(Subject::LeftShare(subscription.filter.clone()), super::now() + SECOND_LOOK_MILLIS);
     } else if let Some(name) = subscription.durable_name() {
         tell(requests, Command::Unsubscribe(DurableName { client_id: owner.client_id.clone(), name }));
     }
@@ -112,5 +114,10 @@ pub(super) fn erase(owner: &Owner, session: &Stored, shared: &Shared, requests: 
     }
     let received = session.received.iter().map(|&id| owner.received_key(id));
     let sent = session.sent.iter().map(|sent| owner.sent_key(sent.id));
-    received.chain(sent).chain([owner.head_key()]).for_each(|key| tell(requests, stored::delete(key)));
+    let owed = session.owed.iter().map(|owed| owner.owed_key(&owed.topic));
+    received
+        .chain(sent)
+        .chain(owed)
+        .chain([owner.head_key()])
+        .for_each(|key| tell(requests, stored::delete(key)));
 }

@@ -20,6 +20,7 @@ const WILL: u8 = b'w';
 const FILTER: u8 = b'f';
 const RECEIVED: u8 = b'i';
 const SENT: u8 = b'o';
+const OWED: u8 = b't';
 /// The session expiry interval that means never.
 pub(super) const FOR_EVER: u32 = u32::MAX;
 /// Stands for the client ID in the names of shared subscriptions.
@@ -90,6 +91,17 @@ impl Owner {
 
     pub(super) fn sent_key(&self, id: u16) -> Bytes {
         self.key(SENT, &id.to_be_bytes())
+    }
+
+    pub(super) fn owed_key(&self, topic: &str) -> Bytes {
+        self.key(OWED, &digest(topic))
+    }
+
+    pub(super) fn put_owed(&self, publish: &Publish) -> Command {
+        let mut value = vec![publish.qos as u8];
+        value.put_u32(publish.properties.subscription_ids.first().copied().unwrap_or(0));
+        value.put_slice(publish.topic.as_bytes());
+        put(self.owed_key(&publish.topic), value)
     }
 
     pub(super) fn member_key(&self, filter: &str) -> Bytes {
@@ -220,6 +232,14 @@ pub(super) struct Sent {
     pub(super) message: Option<Digest>,
 }
 
+/// A retained message that was sent and not acknowledged.
+#[derive(Debug)]
+pub(super) struct Owed {
+    pub(super) topic: Text,
+    pub(super) qos: Qos,
+    pub(super) subscription_id: Option<u32>,
+}
+
 /// What a client's records hold.
 #[derive(Debug, Default)]
 pub(super) struct Stored {
@@ -231,6 +251,7 @@ pub(super) struct Stored {
     /// The ids of the client's QoS 2 publishes that it has not released.
     pub(super) received: Vec<u16>,
     pub(super) sent: Vec<Sent>,
+    pub(super) owed: Vec<Owed>,
 }
 
 impl Stored {
@@ -264,6 +285,11 @@ impl Stored {
                 let (id, order) = (rest.try_get_u16().ok()?, value.try_get_u64().ok()?);
                 let message = if value.is_empty() { None } else { Some(value.try_into().ok()?) };
                 self.sent.push(Sent { id, order, message });
+            }
+            OWED => {
+                let qos = Qos::from_number(value.try_get_u8().ok()?)?;
+                let subscription_id = Some(value.try_get_u32().ok()?).filter(|&id| id != 0);
+                self.owed.push(Owed { topic: text(value)?, qos, subscription_id });
             }
             _ => return None,
         }

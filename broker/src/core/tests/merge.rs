@@ -19,7 +19,8 @@ fn phone(rig: &mut Rig) -> LinkId {
 
 /// Each body with the number of consumers that got it.
 fn allow(rig: &mut Rig, link: LinkId, count: u32) -> Vec<String> {
-    rig.ask(link, Command::Allow(count)).unwrap();
+    let size = rig.message(&Destination::topic("a.b"), "a.b").size() as u32;
+    rig.ask(link, Command::Allow(count * size)).unwrap();
     let events = rig.take_events(link, |event| matches!(event, Event::Deliver(_) | Event::CaughtUp));
     let describe = |event| match event {
         Event::Deliver(delivery) => format!("{} to {}", body(&delivery), delivery.twins.len() + 1),

@@ -14,6 +14,8 @@ pub(in crate::mqtt) enum Subject {
     Session(Text),
     /// A `$share/` filter.
     Share(Text),
+    /// The same, a while after a member has left, in case its request had to wait.
+    LeftShare(Text),
 }
 
 #[derive(Debug, Default)]

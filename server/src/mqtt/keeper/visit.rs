@@ -1,9 +1,12 @@
 //! One look at a session, a shared subscription or the whole store.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use cairn_broker::store::DurableName;
 use cairn_broker::{Command, Link, Millis, Refusal, RefusalKind, Text};
+
+use tokio::time::timeout;
 
 use super::errand::Errand;
 use super::{Shared, Subject};
@@ -12,11 +15,21 @@ use crate::mqtt::stored::{self, Head, Owner, SESSIONS, SHARE_OWNER, SHARES, Stor
 use crate::mqtt::{now, retained};
 
 const RETRY_MILLIS: Millis = 5_000;
+/// A will that waits for room longer than this gives its turn to others, and stays stored for a later one.
+const PATIENCE: Duration = Duration::from_secs(2);
+const NO_ROOM_MILLIS: Millis = 30_000;
 
 pub(super) async fn visit(subject: Subject, shared: Arc<Shared>, link: Link) {
     let outcome = match &subject {
         Subject::Store => survey(&shared, link).await.map(|()| None),
-        Subject::Session(client_id) => settle(Owner::new(client_id.clone()), &shared, link).await,
+        Subject::Session(client_id) => {
+            let settled = timeout(PATIENCE, settle(Owner::new(client_id.clone()), &shared, link)).await;
+            settled.unwrap_or_else(|_| Ok(Some(now() + NO_ROOM_MILLIS)))
+        }
+        Subject::LeftShare(filter) => {
+            shared.schedule(Subject::Share(filter.clone()), 0);
+            Ok(None)
+        }
         Subject::Share(filter) => dissolve(filter, &shared, link).await.map(|()| None),
     };
     shared.agenda.lock().end_visit(&subject);

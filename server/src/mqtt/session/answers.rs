@@ -24,6 +24,8 @@ pub(super) enum Awaited {
     Published(Receipt),
     /// The consumer for the filter at this place in a SUBSCRIBE.
     Subscribed(usize, ConsumerKey),
+    /// The consumer for a filter of the stored session.
+    Resumed(ConsumerKey),
     /// A page of retained messages.
     Retained(Box<Scan>),
     /// The record that gives a QoS 2 delivery this packet id.
@@ -86,9 +88,10 @@ impl MqttSession {
             (Awaited::Subscribed(index, key), outcome) => {
                 self.subscribed(index, key, outcome.err(), effects)?
             }
+            (Awaited::Resumed(key), Err(refusal)) => self.not_resumed(key, &refusal),
             (_, Err(refusal)) => return Err(refused(&refusal)),
             (Awaited::Durables, Ok(Reply::Subscriptions(names))) => self.found_durables(names),
-            (Awaited::Essential | Awaited::Durables, Ok(_)) => {}
+            (Awaited::Essential | Awaited::Durables | Awaited::Resumed(_), Ok(_)) => {}
             (Awaited::Session, Ok(reply)) => self.load(&records(reply), now, effects)?,
             (Awaited::Accepted(connack), Ok(_)) => {
                 self.write(&connack, &mut effects.output);

@@ -16,6 +16,8 @@ use crate::net::Effects;
 /// A will that finds no room is dropped with its link, but its record stays for the keeper to find.
 const RECHECK_MILLIS: Millis = 10_000;
 
+const ERASE_MILLIS: Millis = 500;
+
 /// A CONNECT, and as much of its stored session as has been read.
 pub(super) struct Opening {
     connect: Connect,
@@ -124,11 +126,12 @@ impl MqttSession {
         // The last connection was taken over, or has left a will that the keeper has not reached.
         if let Some(will) = stored.will.take() {
             if resumed.unwrap_or(Head::ENDED).will_at(&will, now) <= now {
-                self.publisher.publish_will(&self.owner, &will, now, &mut effects.requests);
-                self.await_receipt(Receipt::of_will(), effects);
-            } else {
-                tell(&mut effects.requests, stored::delete(self.owner.will_key()));
+                // Its record goes apart from it: a commit that waits for room would remove the new will's.
+                if self.publisher.publish(&will, None, true, now, &mut effects.requests).is_ok() {
+                    self.await_receipt(Receipt::of_will(), effects);
+                }
             }
+            tell(&mut effects.requests, stored::delete(self.owner.will_key()));
         }
         self.expiry = match connect.version {
             Version::V5 => connect.properties.session_expiry.unwrap_or(0),
@@ -144,6 +147,7 @@ impl MqttSession {
         if resumed.is_some() {
             self.inbound.unreleased.extend(stored.received);
             self.outbound.flights.resume(stored.sent);
+            stored.owed.into_iter().for_each(|owed| self.replay.resend(owed));
             self.resume_subscriptions(stored.subscriptions, effects)?;
         }
         self.will = connect.will.map(Box::new);
@@ -199,13 +203,10 @@ impl MqttSession {
         let head = Head { expiry: self.expiry, left_at: Some(now) };
         let will_at = self.will.as_ref().map(|will| head.will_at(will, now));
         let due = [will_at, head.ends_at(now)].into_iter().flatten().filter(|&due| due > now).min();
-        let subscriptions = self.close_subscriptions(effects);
-        if self.is_stored && self.expiry == 0 {
-            let received = self.inbound.unreleased.iter().copied().collect();
-            let sent = self.outbound.flights.recorded();
-            let session = Stored { subscriptions, received, sent, ..Stored::default() };
-            steps::erase(&self.owner, &session, &self.shared, &mut effects.requests);
-        } else if due.is_some() {
+        // The keeper erases a stored session that ends here, once the link has had time to finish.
+        let due = if self.is_stored && self.expiry == 0 { Some(now + ERASE_MILLIS) } else { due };
+        self.close_subscriptions(effects);
+        if due.is_some() {
             tell(&mut effects.requests, self.owner.put_head(head));
         }
         if let Some(will) = self.will.take().filter(|_| will_at <= Some(now)) {

@@ -3,6 +3,7 @@
 //! A QoS 1 id follows from the broker's number for the message, so a resend has the same one at no cost. A
 //! QoS 2 id is a record in a stored session, written before the PUBLISH and again before the PUBREL.
 
+use bytes::Bytes;
 use cairn_broker::{Ack, AckKind, Command, ConsumerKey, Delivered, Request};
 use foldhash::HashMap;
 
@@ -23,6 +24,8 @@ const MAX_RESERVED: usize = 16_384;
 pub(super) struct Claim {
     pub(super) first: Option<(ConsumerKey, u64)>,
     pub(super) twins: Vec<(ConsumerKey, u64)>,
+    /// The record that stands for a retained message.
+    pub(super) note: Option<Bytes>,
 }
 
 impl Claim {
@@ -31,6 +34,7 @@ impl Claim {
     }
 
     pub(super) fn settle(&self, kind: &AckKind, requests: &mut Vec<Request>) {
+        self.note.iter().for_each(|key| tell(requests, stored::delete(key.clone())));
         for (consumer, tag) in self.all() {
             tell(requests, Command::Ack(Ack::only(consumer, kind.clone(), Delivered { tag, id: None })));
         }
@@ -68,12 +72,6 @@ impl Flights {
                 None => drop(self.open.insert(id, Flight::Released(order))),
             }
         }
-    }
-
-    /// The ids that have a record if the session is stored.
-    pub(super) fn recorded(&self) -> Vec<Sent> {
-        let ids = self.open.keys().chain(self.reserved.iter().map(|(id, _)| id));
-        ids.filter(|&&id| is_exact(id)).map(|&id| Sent { id, order: 0, message: None }).collect()
     }
 
     pub(super) fn len(&self) -> usize {

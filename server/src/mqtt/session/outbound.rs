@@ -20,9 +20,9 @@ use crate::net::Effects;
 const WINDOW: u16 = 256;
 /// The most that a connector can set it to.
 const MAX_WINDOW: u16 = 8_192;
-/// The broker may hand over this many messages ahead of the window, and fewer if they are large.
-const READ_AHEAD: usize = 64;
-/// About what each of the two steps holds.
+/// The broker may hand over this much ahead of the window, and one message more.
+const READ_AHEAD_BYTES: i64 = 64 << 10;
+/// About how much may be staged.
 const HELD_BYTES: usize = 1 << 20;
 const MAX_ALIASES: u16 = 16;
 
@@ -44,9 +44,8 @@ pub(super) struct Outbound {
     staged: VecDeque<Staged>,
     staged_bytes: usize,
     pub(super) flights: Flights,
-    /// The messages that the broker was allowed, and that have not left the queue.
-    allowed: usize,
-    last_size: usize,
+    /// The bytes that the broker was allowed, less those that have left the queue.
+    allowed: i64,
     /// The tag of the last delivery that has left the queue.
     last_tag: u64,
     /// Every message that an earlier connection was sent has been queued again, or is gone.
@@ -77,7 +76,6 @@ impl Outbound {
     }
 
     pub(super) fn enqueue(&mut self, delivery: Delivery) {
-        self.last_size = delivery.message.size();
         self.queued.reserve_exact(usize::from(self.queued.capacity() == 0));
         self.queued.push_back(delivery);
     }
@@ -123,8 +121,7 @@ impl MqttSession {
         }
         while self.outbound.has_room() {
             if let Some(publish) = self.replay.next() {
-                let number = self.outbound.flights.next_order();
-                self.launch(publish, Claim::default(), number, Digest::default(), effects);
+                self.deliver_retained(publish, effects);
             } else if self.replay.is_done()
                 && let Some(delivery) = self.outbound.queued.pop_front()
             {
@@ -135,27 +132,29 @@ impl MqttSession {
         }
         self.read_retained(effects);
         let outbound = &mut self.outbound;
-        let ahead = (HELD_BYTES / outbound.last_size.max(1)).clamp(1, READ_AHEAD);
-        if outbound.allowed <= ahead / 2 {
-            tell(&mut effects.requests, Command::Allow((ahead - outbound.allowed) as u32));
-            outbound.allowed = ahead;
+        if outbound.allowed <= READ_AHEAD_BYTES / 2 {
+            let more = u32::try_from(READ_AHEAD_BYTES - outbound.allowed).unwrap_or(u32::MAX);
+            tell(&mut effects.requests, Command::Allow(more));
+            outbound.allowed += i64::from(more);
         }
-        if outbound.has_caught_up && outbound.queued.is_empty() {
+        if outbound.has_caught_up && outbound.queued.is_empty() && self.replay.is_done() {
             self.release_reserved(effects);
         }
     }
 
     fn deliver(&mut self, delivery: Delivery, now: Millis, effects: &mut Effects) {
-        self.outbound.allowed = self.outbound.allowed.saturating_sub(uses_allowance(&delivery).into());
+        if uses_allowance(&delivery) {
+            self.outbound.allowed -= delivery.message.size() as i64;
+        }
         let Delivery { consumer, tag, message, destination, redeliveries, serial, twins, .. } = delivery;
         self.outbound.last_tag = twins.last().map_or(tag, |&(_, tag)| tag);
-        let claim = Claim { first: Some((consumer, tag)), twins };
+        let claim = Claim { first: Some((consumer, tag)), twins, note: None };
         let (mut qos, mut retain, mut ids) = (None, false, Vec::new());
         for subscription in claim.all().filter_map(|(key, _)| self.subscriptions.get(key)) {
             if !(subscription.options.no_local && self.publisher.is_author_of(&message)) {
                 qos = qos.max(Some(subscription.options.qos));
                 retain |= subscription.options.retain_as_published;
-                ids.extend(subscription.id);
+                ids.extend(subscription.id.filter(|id| !ids.contains(id)));
             }
         }
         let Some(qos) = qos else { return claim.settle(&AckKind::Consumed, &mut effects.requests) };
@@ -184,6 +183,23 @@ impl MqttSession {
             return self.stage(Publish { id, qos: Qos::ExactlyOnce, dup: true, ..publish }, true, effects);
         }
         self.launch(publish, claim, serial, identity, effects);
+    }
+
+    /// No subscription holds a retained message for the client, so a stored session notes its topic.
+    fn deliver_retained(&mut self, publish: Publish, effects: &mut Effects) {
+        let (identity, mut claim) = (stored::digest(&publish.topic), Claim::default());
+        if self.is_stored && publish.qos != Qos::AtMostOnce {
+            claim.note = Some(self.owner.owed_key(&publish.topic));
+            tell(&mut effects.requests, self.owner.put_owed(&publish));
+        }
+        if publish.dup
+            && let Some(id) = self.outbound.flights.take_reserved(&identity)
+        {
+            self.outbound.flights.open(id, claim);
+            return self.stage(Publish { id, qos: Qos::ExactlyOnce, ..publish }, true, effects);
+        }
+        let number = u16::from_be_bytes([identity[0], identity[1]]);
+        self.launch(publish, claim, number.into(), identity, effects);
     }
 
     /// Gives a message its packet id, if its QoS calls for one.

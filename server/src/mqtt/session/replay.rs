@@ -10,8 +10,10 @@ use cairn_broker::{Command, ConsumerKey, Millis};
 use super::MqttSession;
 use super::answers::Awaited;
 use super::outbound::weight;
-use crate::mqtt::codec::Publish;
+use crate::mqtt::codec::{Publish, Qos};
 use crate::mqtt::retained;
+use crate::mqtt::steps::tell;
+use crate::mqtt::stored::{self, Owed};
 use crate::mqtt::topic::Filter;
 use crate::net::Effects;
 
@@ -20,10 +22,16 @@ const READ_AHEAD_BYTES: usize = 256 << 10;
 
 /// The keys that are left to read for one subscription.
 pub(super) struct Scan {
-    key: ConsumerKey,
+    purpose: Purpose,
     filter: Filter,
     from: Bytes,
     until: Bytes,
+}
+
+enum Purpose {
+    Subscription(ConsumerKey),
+    /// The topic's present message stands for the one that was sent.
+    Resend(Owed),
 }
 
 #[derive(Default)]
@@ -38,11 +46,18 @@ impl Replay {
     pub(super) fn add(&mut self, key: ConsumerKey, filter: Filter) {
         self.cancel(key);
         let (from, until) = retained::range(&filter);
-        self.scans.push_back(Scan { key, filter, from, until });
+        self.scans.push_back(Scan { purpose: Purpose::Subscription(key), filter, from, until });
+    }
+
+    pub(super) fn resend(&mut self, owed: Owed) {
+        if let Ok(filter) = Filter::parse(&owed.topic) {
+            let (from, until) = retained::range(&filter);
+            self.scans.push_back(Scan { purpose: Purpose::Resend(owed), filter, from, until });
+        }
     }
 
     pub(super) fn cancel(&mut self, key: ConsumerKey) {
-        self.scans.retain(|scan| scan.key != key);
+        self.scans.retain(|scan| !matches!(scan.purpose, Purpose::Subscription(other) if other == key));
     }
 
     pub(super) fn is_reading(&self) -> bool {
@@ -83,12 +98,22 @@ impl MqttSession {
         effects: &mut Effects,
     ) {
         self.replay.is_reading = false;
-        if let (Some(subscription), Some((last, _))) = (self.subscriptions.get(scan.key), records.last()) {
-            let (qos, id) = (subscription.options.qos, subscription.id);
+        let found_before = self.replay.found.len();
+        let terms = match &scan.purpose {
+            Purpose::Subscription(key) => {
+                self.subscriptions.get(*key).map(|it| (it.options.qos, it.id, None))
+            }
+            Purpose::Resend(owed) => {
+                Some((owed.qos, owed.subscription_id, Some(self.owner.owed_key(&owed.topic))))
+            }
+        };
+        let Some((qos, id, note)) = terms else { return self.confirm_subscribe(effects) };
+        if let Some((last, _)) = records.last() {
             for (_, value) in records {
                 match retained::read(value, now) {
                     Ok(Some(mut publish)) if scan.filter.matches(&publish.topic) => {
                         publish.qos = publish.qos.min(qos);
+                        publish.dup = note.is_some() && publish.qos != Qos::AtMostOnce;
                         publish.properties.subscription_ids.extend(id);
                         self.replay.found_bytes += weight(&publish);
                         self.replay.found.push_back(publish);
@@ -101,6 +126,9 @@ impl MqttSession {
             if scan.from < scan.until {
                 self.replay.scans.push_front(scan);
             }
+        }
+        if let Some(key) = note.filter(|_| !self.replay.found.range(found_before..).any(|it| it.dup)) {
+            tell(&mut effects.requests, stored::delete(key));
         }
         self.confirm_subscribe(effects);
     }

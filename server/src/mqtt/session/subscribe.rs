@@ -3,6 +3,7 @@
 //! In a stored session a filter above QoS 0 is a durable subscription too. Its record is written before that
 //! begins and removed after it ends, so no crash leaves one that collects for nobody.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -40,6 +41,8 @@ pub(super) struct Subscriptions {
     /// In order of key.
     active: Vec<Active>,
     last_key: u64,
+    /// The consumer of a filter that was raised from QoS 0 goes on beside the durable one, for what it holds.
+    successors: BTreeMap<ConsumerKey, ConsumerKey>,
     change: Option<Box<Change>>,
 }
 
@@ -50,7 +53,8 @@ impl Subscriptions {
     }
 
     pub(super) fn get(&self, key: ConsumerKey) -> Option<&Subscription> {
-        self.index_of(key).map(|index| &self.active[index].subscription)
+        self.index_of(*self.successors.get(&key).unwrap_or(&key))
+            .map(|index| &self.active[index].subscription)
     }
 
     fn index_of(&self, key: ConsumerKey) -> Option<usize> {
@@ -145,22 +149,23 @@ impl MqttSession {
                 wanted.filter
             );
         }
-        let is_durable = |named_after| named_after != Qos::AtMostOnce;
-        let kept = old_name.filter(|&name| is_durable(name) == is_durable(wanted.named_after));
+        // A durable subscription stays until the connection ends, even at QoS 0, so that its backlog arrives.
+        let kept = old_name.filter(|&name| name != Qos::AtMostOnce || wanted.named_after == Qos::AtMostOnce);
         wanted.named_after = kept.unwrap_or(wanted.named_after);
-        if let Some(index) = existing.filter(|_| kept.is_none()) {
-            self.stop_consuming(index, effects);
-        }
         if self.is_stored {
             tell(&mut effects.requests, self.owner.put_subscription(&wanted));
         }
-        match existing.filter(|_| kept.is_some()) {
-            Some(index) => {
-                self.subscriptions.active[index].subscription = wanted;
-                index
-            }
-            None => self.insert_subscription(wanted),
+        if let Some(index) = existing.filter(|_| kept.is_some()) {
+            self.subscriptions.active[index].subscription = wanted;
+            return index;
         }
+        let former = existing.map(|index| self.subscriptions.active.remove(index).key);
+        let index = self.insert_subscription(wanted);
+        if let Some(former) = former {
+            self.replay.cancel(former);
+            self.subscriptions.successors.insert(former, self.subscriptions.active[index].key);
+        }
+        index
     }
 
     fn insert_subscription(&mut self, subscription: Subscription) -> usize {
@@ -201,21 +206,27 @@ impl MqttSession {
         *key
     }
 
-    fn stop_consuming(&mut self, index: usize, effects: &mut Effects) -> Subscription {
+    fn end_subscription(&mut self, index: usize, effects: &mut Effects) {
         let Active { key, subscription, .. } = self.subscriptions.active.remove(index);
         self.replay.cancel(key);
-        tell(&mut effects.requests, Command::RemoveConsumer(key, self.outbound.seen()));
+        let former = self.subscriptions.successors.extract_if(.., |_, successor| *successor == key);
+        for key in former.map(|(former, _)| former).chain([key]) {
+            tell(&mut effects.requests, Command::RemoveConsumer(key, self.outbound.seen()));
+        }
         if self.is_stored {
             steps::discard(&self.owner, &subscription, &self.shared, &mut effects.requests);
-        }
-        subscription
-    }
-
-    fn end_subscription(&mut self, index: usize, effects: &mut Effects) {
-        let subscription = self.stop_consuming(index, effects);
-        if self.is_stored {
             tell(&mut effects.requests, stored::delete(self.owner.filter_key(&subscription.filter)));
         }
+    }
+
+    /// The session goes on without the consumer. The filter stays, and the next connection tries again.
+    pub(super) fn not_resumed(&self, key: ConsumerKey, refusal: &Refusal) {
+        let (client_id, filter) =
+            (&self.owner.client_id, self.subscriptions.get(key).map_or("", |it| &it.filter));
+        tracing::warn!(
+            "the MQTT client {client_id:?} gets nothing for {filter:?}: {}",
+            refused(refusal).detail
+        );
     }
 
     pub(super) fn subscribed(
@@ -285,19 +296,21 @@ impl MqttSession {
         for subscription in all {
             let filter = Filter::parse(&subscription.filter)?;
             let index = self.insert_subscription(subscription);
-            self.consume(index, &filter, effects);
-            self.answers.await_last(Awaited::Essential, effects);
+            let key = self.consume(index, &filter, effects);
+            self.answers.await_last(Awaited::Resumed(key), effects);
         }
         Ok(())
     }
 
-    /// Ends every consumer, and returns what they were for.
-    pub(super) fn close_subscriptions(&mut self, effects: &mut Effects) -> Vec<Subscription> {
-        let seen = self.outbound.seen();
-        let close = |Active { key, subscription, .. }| {
-            tell(&mut effects.requests, Command::RemoveConsumer(key, seen));
-            subscription
-        };
-        self.subscriptions.active.drain(..).map(close).collect()
+    /// Ends every consumer, and the durable subscriptions of filters that were lowered to QoS 0.
+    pub(super) fn close_subscriptions(&mut self, effects: &mut Effects) {
+        for Active { key, mut subscription, .. } in self.subscriptions.active.drain(..) {
+            tell(&mut effects.requests, Command::RemoveConsumer(key, self.outbound.seen()));
+            if subscription.options.qos == Qos::AtMostOnce && subscription.named_after != Qos::AtMostOnce {
+                steps::discard(&self.owner, &subscription, &self.shared, &mut effects.requests);
+                subscription.named_after = Qos::AtMostOnce;
+                tell(&mut effects.requests, self.owner.put_subscription(&subscription));
+            }
+        }
     }
 }

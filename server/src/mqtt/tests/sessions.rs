@@ -126,3 +126,45 @@ fn durable_subscriptions_that_activemq_named_are_a_session() {
     server.connect(clean("phone"));
     server.expect_empty_store();
 }
+
+#[test]
+fn subscribing_again_across_qos_0_loses_nothing_that_waits() {
+    for (before, after) in [(Qos::AtMostOnce, Qos::AtLeastOnce), (Qos::AtLeastOnce, Qos::AtMostOnce)] {
+        let server = TestServer::start();
+        let mut connect = lasting("phone", 60);
+        connect.properties.receive_maximum = Some(1);
+        let mut phone = server.connect(connect).subscribe("plug", Qos::AtLeastOnce).subscribe("news", before);
+        let mut publisher = server.connect(clean("publisher"));
+        let payloads = ["1", "2", "3"].map(|digit| digit.repeat(50_000));
+        publisher.publish(message("plug", "fills the window", Qos::AtLeastOnce));
+        let mut id = phone.expect("fills the window").id;
+        payloads.iter().for_each(|payload| publisher.publish(message("news", payload, Qos::AtLeastOnce)));
+        phone.subscribe_as("news", at(after), None);
+        ["new", "last"].into_iter().for_each(|it| publisher.publish(message("news", it, Qos::AtLeastOnce)));
+        for payload in payloads.iter().map(String::as_str).chain(["new", "last"]) {
+            if id != 0 {
+                phone.send(Packet::PubAck(id, OK));
+            }
+            id = phone.expect(payload).id;
+        }
+    }
+}
+
+#[test]
+fn an_unacknowledged_retained_message_is_resent_until_it_is_acknowledged() {
+    for qos in [Qos::AtLeastOnce, Qos::ExactlyOnce] {
+        let server = TestServer::start();
+        server.connect(clean("publisher")).publish(Publish { retain: true, ..message("a", "kept", qos) });
+        let first = server.connect(lasting("phone", 60)).subscribe("#", qos).expect("kept");
+        let server = server.crash();
+        let (mut phone, id) = (server.connect(lasting("phone", 60)), first.id);
+        assert_eq!(phone.expect("kept"), Publish { dup: true, ..first });
+        if qos == Qos::ExactlyOnce {
+            assert_eq!(phone.ask(Packet::PubRec(id, OK)), Packet::PubRel(id, OK));
+        }
+        phone.send(if qos == Qos::ExactlyOnce { Packet::PubComp(id, OK) } else { Packet::PubAck(id, OK) });
+        phone.disconnect();
+        server.connect(clean("publisher")).publish(message("a", "next", qos));
+        server.connect(lasting("phone", 60)).expect("next");
+    }
+}
