@@ -69,14 +69,21 @@ pub(crate) fn serve_connection<P: Session>(
     async move {
         let mut timer = pin!(sleep(connection.watchdog.period()));
         let mut stop = pin!(stop);
-        match poll_fn(|cx| connection.poll(cx, timer.as_mut(), stop.as_mut())).await {
+        let end = poll_fn(|cx| connection.poll(cx, timer.as_mut(), stop.as_mut())).await;
+        let must_explain = end != End::Quietly && connection.effects.output.has_remaining();
+        match end {
             End::Quietly => tracing::debug!("the connection from {peer} has ended"),
             End::Fault(reason) => tracing::warn!("closed the connection from {peer}: {reason}"),
         }
         let (mut stream, mut output) = connection.disconnect();
         let farewell = async {
             stream.write_all_buf(&mut output).await?;
-            stream.shutdown().await
+            stream.shutdown().await?;
+            // Closing would answer what the client still sends with a reset, which can overtake the reason.
+            if must_explain {
+                tokio::io::copy(&mut stream, &mut tokio::io::sink()).await?;
+            }
+            io::Result::Ok(())
         };
         // A client that has gone or does not read misses the last words, and nothing more can be done for it.
         let _ = timeout(FAREWELL_TIMEOUT, farewell).await;

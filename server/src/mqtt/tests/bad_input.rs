@@ -93,3 +93,11 @@ fn the_brokers_own_topics_take_no_publish_unless_the_connector_allows_it() {
         assert_eq!(server.connect(clean("a")).ask(publish), Packet::PubAck(1, reason));
     }
 }
+
+#[test]
+fn a_client_that_is_still_sending_hears_why_it_is_closed() {
+    let server = TestServer::with(|config| config.connectors[0].max_frame_size = 1_000);
+    let mut peer = server.connect(clean("offender"));
+    peer.send(Packet::Publish(message("a", &"x".repeat(8 << 20), Qos::AtMostOnce)));
+    peer.expect_closed(Reason::PACKET_TOO_LARGE);
+}
