@@ -29,7 +29,8 @@ impl Core {
                 self.deferred.insert(id);
                 return;
             }
-            let is_standby = !is_browser && subscription.exclusive.is_some_and(|chosen| chosen != consumer);
+            let is_outranked = subscription.exclusive.is_some_and(|chosen| chosen != consumer);
+            let is_standby = !is_browser && (subscription.paused || is_outranked);
             let is_choosy = reader.selector.is_some();
             if is_standby || !self.can_take(consumer) {
                 if !is_standby && !is_browser && self.is_catching_up(consumer) {

@@ -25,6 +25,8 @@ pub(in crate::core) struct Subscription {
     /// It holds messages of a transaction that has committed.
     pub(in crate::core) is_forwarded: bool,
     pub(in crate::core) offline_since: Option<Millis>,
+    /// An operator has stopped its deliveries. Browsers still see it.
+    pub(in crate::core) paused: bool,
     /// In the order in which they get their turn.
     pub(in crate::core) readers: VecDeque<Reader>,
     /// The consumer that alone gets its messages.
@@ -54,6 +56,7 @@ impl Subscription {
             fleeting: false,
             is_forwarded: false,
             offline_since: None,
+            paused: false,
             readers: VecDeque::new(),
             exclusive: None,
             groups: None,
