@@ -45,6 +45,7 @@ mod simulation;
 pub mod store;
 
 pub use config::{AbortStrategy, AckPatience, Eviction, PendingLimit, SlowConsumerPolicy};
+pub use config::{AccessConfig, Principal, Right, Rights};
 pub use config::{AdvisoryConfig, AdvisoryPolicy, Recovery, RetroactivePolicy};
 pub use config::{BrokerConfig, Policy, WhenFull};
 pub use config::{Composite, DispatchPolicy, VirtualDestination, VirtualTopic};

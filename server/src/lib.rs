@@ -1,5 +1,6 @@
 //! CairnMQ's listeners, wire protocols and configuration.
 
+pub mod access;
 pub mod client;
 pub mod config;
 #[cfg(fuzzing)]

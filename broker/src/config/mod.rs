@@ -1,5 +1,6 @@
 //! The broker's settings. Their names and defaults are ActiveMQ's.
 
+mod access;
 mod advisory;
 mod dead_letter;
 mod policy;
@@ -11,6 +12,7 @@ mod slow_consumer;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use access::{AccessConfig, Principal, Right, Rights};
 pub use advisory::{AdvisoryConfig, AdvisoryPolicy};
 pub(crate) use dead_letter::default_dead_letter_queue;
 pub use dead_letter::{DeadLetterName, DeadLetterStrategy, DeadLetterTarget, IndividualDeadLetters};
@@ -61,6 +63,8 @@ pub struct BrokerConfig {
     pub failover_audit_depth: u32,
     /// Scheduled messages, and redelivery by the broker.
     pub scheduler: SchedulerConfig,
+    /// What users may do.
+    pub access: AccessConfig,
 }
 
 impl Default for BrokerConfig {
@@ -83,6 +87,7 @@ impl Default for BrokerConfig {
             max_failover_producers: 64,
             failover_audit_depth: 2048,
             scheduler: SchedulerConfig::default(),
+            access: AccessConfig::default(),
         }
     }
 }

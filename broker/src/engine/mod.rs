@@ -16,8 +16,10 @@ use parking_lot::Mutex;
 
 pub use link::Link;
 
-use crate::config::BrokerConfig;
+use crate::config::{BrokerConfig, Principal, Right, Rights};
 use crate::core::Core;
+use crate::link::Refusal;
+use crate::message::Destination;
 use crate::scratch::Scratch;
 use crate::store::{Store, StoreError};
 use shared::Shared;
@@ -28,6 +30,7 @@ pub struct Broker(Arc<Running>);
 
 struct Running {
     name: String,
+    rights: Option<Rights>,
     shared: Arc<Shared>,
     /// Each worker has its own handle, so the store is let go when they have ended.
     store: Mutex<Option<Arc<dyn Store>>>,
@@ -38,11 +41,17 @@ impl Broker {
     /// Starts a broker on what `store` holds.
     pub fn start(store: Arc<dyn Store>, config: BrokerConfig) -> Result<Self, StoreError> {
         let name = config.name.clone();
+        let rights = config.access.rights.clone();
         let scratch =
             config.temp_directory.clone().map(|directory| Scratch::open(Arc::new(RealDisk), directory));
         let shared = Arc::new(Shared::new(Core::restore(config, &*store, shared::wall_clock())?, scratch));
-        let running =
-            Running { name, shared, store: Mutex::new(Some(store.clone())), workers: Mutex::default() };
+        let running = Running {
+            name,
+            rights,
+            shared,
+            store: Mutex::new(Some(store.clone())),
+            workers: Mutex::default(),
+        };
         for (name, work) in workers::ALL {
             let (shared, store) = (running.shared.clone(), store.clone());
             let worker = std::thread::Builder::new().name(name.to_owned()).spawn(move || {
@@ -59,6 +68,21 @@ impl Broker {
     /// Its configured name.
     pub fn name(&self) -> &str {
         &self.0.name
+    }
+
+    /// Refuses unless the user has a right on a destination, on each member of a list, or on all that a pattern
+    /// can match. A link checks its own requests: this is for what is done without one.
+    pub fn check(&self, user: Option<&Principal>, right: Right, on: &Destination) -> Result<(), Refusal> {
+        self.0.rights.as_ref().zip(user).map_or(Ok(()), |(rights, user)| rights.check(user, right, on))
+    }
+
+    /// Whether the user has the admin right on every queue and topic.
+    pub fn is_operator(&self, user: Option<&Principal>) -> bool {
+        self.0
+            .rights
+            .as_ref()
+            .zip(user)
+            .is_none_or(|(rights, user)| rights.allows_everywhere(user, Right::Admin))
     }
 
     /// A new connection to it.

@@ -104,6 +104,8 @@ pub enum RefusalKind {
     IllegalState,
     /// The broker lacks the feature.
     Unsupported,
+    /// The user lacks a right.
+    Forbidden,
     /// The client ID is missing, too long or in use.
     InvalidClientId,
     /// The destination or subscription does not exist, or its name is not allowed.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use crate::config::Principal;
 use crate::message::{Destination, EndpointId, Message, MessageId, Text};
 use crate::store::DurableName;
 
@@ -106,6 +107,8 @@ pub struct ConnectionSpec {
     pub client_id: Option<Text>,
     /// Who the client says it is, which advisories pass on.
     pub user_name: Option<Text>,
+    /// Who it has proved to be. Without one, no right is checked.
+    pub principal: Option<Arc<Principal>>,
     /// Whether the client sends again what was unconfirmed when a connection broke. The broker then
     /// remembers its recent messages in order to drop repeats.
     pub resends: bool,
@@ -122,6 +125,7 @@ impl ConnectionSpec {
             id: id.into(),
             client_id: None,
             user_name: None,
+            principal: None,
             resends: false,
             steals_link: false,
             address: address.into(),

@@ -15,6 +15,8 @@ use std::path::{Path, PathBuf};
 use cairn_broker::BrokerConfig;
 use cairn_broker::store::JournalStoreConfig;
 
+use crate::access::Authenticator;
+
 pub use connector::{ConnectorConfig, MqttOptions, Protocol, StompOptions};
 pub use limit::{DiskLimit, parse_memory_limit};
 pub use notice::{ConfigError, Notice, Severity};
@@ -37,6 +39,8 @@ pub struct Config {
     pub temp_usage: Option<DiskLimit>,
     /// `tmpDataDirectory`. Temporary files go in a folder within it, or else within the store's directory.
     pub tmp_data_directory: Option<PathBuf>,
+    /// Checks the logins of every connector and of HTTP.
+    pub authenticator: Authenticator,
     /// Where it listens.
     pub connectors: Vec<ConnectorConfig>,
 }
@@ -52,6 +56,7 @@ impl Default for Config {
             store_usage: None,
             temp_usage: None,
             tmp_data_directory: None,
+            authenticator: Authenticator::default(),
             connectors: ConnectorConfig::usual(),
         }
     }
