@@ -8,6 +8,7 @@ pub mod fuzzing;
 
 mod address;
 mod body;
+mod http;
 mod listener;
 mod mqtt;
 mod net;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{anyhow, bail};
 use cairn_server::config::{
-    Config, ConnectorConfig, DiskLimit, Notice, Severity, StoreSetting, parse_memory_limit,
+    Config, ConnectorConfig, DiskLimit, HttpConfig, Notice, Severity, StoreSetting, parse_memory_limit,
 };
 use clap::{Arg, ArgMatches, Command};
 
@@ -30,6 +30,14 @@ pub(crate) struct RunArgs {
     /// stomp://127.0.0.1:61613, ws://127.0.0.1:61614]
     #[arg(long, value_name = "URI")]
     listen: Vec<String>,
+    /// Where to serve the console and the HTTP API, or `off` [default: 127.0.0.1:8161; with --config, off unless
+    /// the file imports jetty.xml]
+    #[arg(long, value_name = "ADDRESS")]
+    http: Option<String>,
+    /// A DNS name by which the HTTP server is reached, or * for any. May be repeated. localhost and IP addresses
+    /// always work
+    #[arg(long, value_name = "NAME")]
+    http_host: Vec<String>,
     /// The bytes of messages that stay in memory, at least 1mb [default: 1gb]
     #[arg(long, value_name = "SIZE", value_parser = parse_memory_limit, help_heading = "Limits")]
     #[arg(allow_negative_numbers = true)]
@@ -69,6 +77,20 @@ impl RunArgs {
         }
         for remark in self.store.0.iter().filter_map(|(setting, _)| setting.lack_of_effect(&config)) {
             tracing::warn!("{remark}");
+        }
+        match self.http.as_deref() {
+            Some("off") => config.http = None,
+            Some(address) => {
+                let wrong = || anyhow!("--http: expected an address such as 127.0.0.1:8161, or `off`");
+                config.http = Some(HttpConfig::from_address(address).ok_or_else(wrong)?);
+            }
+            None if self.config.is_none() => config.http = Some(HttpConfig::default()),
+            None => {}
+        }
+        match &mut config.http {
+            Some(http) => http.host_names = self.http_host,
+            None if self.http_host.is_empty() => {}
+            None => tracing::warn!("--http-host has no effect without --http"),
         }
         if !self.listen.is_empty() {
             config.connectors.clear();

@@ -49,6 +49,15 @@ async fn serve(config: &Config, broker: &Broker) -> anyhow::Result<()> {
             );
         }
     }
+    if let Some((url, address)) = server.http() {
+        tracing::info!("listening on {url} for the console and the HTTP API");
+        if !address.ip().is_loopback() && !config.authenticator.is_on() {
+            tracing::warn!(
+                "no login is checked: whoever can reach {address} can send and take every message. The \
+                 console and the admin routes are off"
+            );
+        }
+    }
     let mut failure = None;
     let shutdown = async {
         tokio::select! {

@@ -3,6 +3,7 @@
 //! Invariant: a setting that is given is applied, or there is a [`Notice`] that says why not.
 
 mod connector;
+mod http;
 mod limit;
 mod notice;
 mod setting;
@@ -18,6 +19,7 @@ use cairn_broker::store::JournalStoreConfig;
 use crate::access::Authenticator;
 
 pub use connector::{ConnectorConfig, MqttOptions, Protocol, StompOptions};
+pub use http::HttpConfig;
 pub use limit::{DiskLimit, parse_memory_limit};
 pub use notice::{ConfigError, Notice, Severity};
 pub use setting::StoreSetting;
@@ -43,6 +45,8 @@ pub struct Config {
     pub authenticator: Authenticator,
     /// Where it listens.
     pub connectors: Vec<ConnectorConfig>,
+    /// Where it serves the HTTP API and the console, if it does.
+    pub http: Option<HttpConfig>,
 }
 
 impl Default for Config {
@@ -58,6 +62,7 @@ impl Default for Config {
             tmp_data_directory: None,
             authenticator: Authenticator::default(),
             connectors: ConnectorConfig::usual(),
+            http: None,
         }
     }
 }

@@ -6,7 +6,7 @@ use crate::config::ConnectorConfig;
 
 /// A connector's address cannot be listened on.
 #[derive(Debug, thiserror::Error)]
-#[error("connector {name:?} cannot listen on {address}: {cause}. {}", advice(cause))]
+#[error("{name} cannot listen on {address}: {cause}. {}", advice(cause))]
 pub struct ListenError {
     name: String,
     address: String,
@@ -16,8 +16,12 @@ pub struct ListenError {
 impl ListenError {
     pub(super) fn new(connector: &ConnectorConfig, cause: io::Error) -> Self {
         let ConnectorConfig { name, host, port, .. } = connector;
+        Self::of(format!("connector {name:?}"), host, *port, cause)
+    }
+
+    pub(super) fn of(name: String, host: &str, port: u16, cause: io::Error) -> Self {
         let address = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
-        Self { name: name.clone(), address, cause }
+        Self { name, address, cause }
     }
 
     pub(super) fn is_port_taken(&self) -> bool {

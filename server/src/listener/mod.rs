@@ -18,12 +18,14 @@ use self::accept::Listener;
 pub use self::error::ListenError;
 use self::service::{Common, Service};
 use crate::config::{Config, ConnectorConfig};
+use crate::http::HttpListener;
 
 /// The sockets of every connector. Clients can connect from [`Server::bind`] on, and are answered by
 /// [`Server::serve`].
 #[derive(Debug)]
 pub struct Server {
     listeners: Vec<Listener>,
+    http: Option<HttpListener>,
 }
 
 impl Server {
@@ -43,7 +45,7 @@ impl Server {
                 Err(error) => return Err(error),
             }
         }
-        Ok(Self { listeners })
+        Ok(Self { http: bind_http(config)?, listeners })
     }
 
     /// The connectors that are open, each with its address, in the order of [`Config::connectors`].
@@ -56,18 +58,39 @@ impl Server {
         self.connectors().map(|(_, address)| address).collect()
     }
 
+    /// The URL and the address of the HTTP API, if it is open.
+    pub fn http(&self) -> Option<(String, SocketAddr)> {
+        self.http.as_ref().map(|http| (http.url(), http.address))
+    }
+
     /// Serves clients until `shutdown` resolves. It then closes the ports, waits up to three seconds for the
     /// answers that clients are owed, and closes their connections. Stop the broker after that.
     pub async fn serve(self, broker: Broker, shutdown: impl Future<Output = ()>) {
         let (stop, stopped) = watch::channel(false);
+        let http = self.http.map(|http| http.serve(broker.clone(), stopped.clone()));
         let common = Arc::new(Common::start(broker, stopped));
         let mut listeners = JoinSet::new();
         for listener in self.listeners {
             let service = Service::new(common.clone(), &listener.config, listener.address);
             listeners.spawn(listener.serve(Arc::new(service)));
         }
+        if let Some(http) = http {
+            listeners.spawn(http);
+        }
         shutdown.await;
         stop.send_replace(true);
         listeners.join_all().await;
+    }
+}
+
+fn bind_http(config: &Config) -> Result<Option<HttpListener>, ListenError> {
+    let Some(http) = &config.http else { return Ok(None) };
+    let error = |cause| ListenError::of("the HTTP server".to_owned(), &http.host, http.port, cause);
+    match HttpListener::bind(http, config).map_err(error) {
+        Err(error) if http.optional && error.is_port_taken() => {
+            tracing::warn!("starting without the console and the HTTP API, because {error} with --http");
+            Ok(None)
+        }
+        bound => bound.map(Some),
     }
 }

@@ -5,14 +5,14 @@ use std::path::Path;
 
 use super::cursor::{ACTIVEMQ, Element};
 use super::{broker, property_file, text};
-use crate::config::{Config, Severity, value};
+use crate::config::{Config, HttpConfig, Severity, value};
 
 const PLACEHOLDER_CLASS: &str = "org.springframework.beans.factory.config.PropertyPlaceholderConfigurer";
 
 pub(super) fn read(beans: &mut Element, config: &mut Config) {
     // First, wherever they stand: the rest may use their placeholders.
     beans.children("bean", read_bean);
-    beans.children("import", read_import);
+    beans.children("import", |import| read_import(import, config));
     beans.no_effect(&["description"], "it is a comment");
     if beans.in_namespace(ACTIVEMQ, |beans| beans.child("broker", |it| broker::read(it, config))).is_none() {
         beans.say(Severity::Error, format!("the file has no <broker xmlns=\"{ACTIVEMQ}\">"));
@@ -80,10 +80,13 @@ fn load(element: &Element, location: &str) {
     }
 }
 
-fn read_import(import: &mut Element) {
+fn read_import(import: &mut Element, config: &mut Config) {
     let Some(resource) = import.required("resource", value::word) else { return };
     if matches!(resource.rsplit(['/', ':']).next(), Some("jetty.xml" | "jetty-spring.xml")) {
-        import.say(Severity::Warning, format!("{resource:?} is skipped: CairnMQ has no web console"));
+        config.http = Some(HttpConfig::default());
+        let text = "turns on CairnMQ's own console and HTTP API, and is not read: --http sets their address, \
+                    and their users are the broker's";
+        import.say(Severity::Warning, format!("{resource:?} {text}"));
     } else {
         let advice = "it may define routes or access rules. Copy what the broker needs into this file";
         import.say(Severity::Error, format!("importing {resource:?} is not supported: {advice}"));

@@ -1,0 +1,7 @@
+//! The routes of the actions.
+
+use super::Routes;
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+}

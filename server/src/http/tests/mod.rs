@@ -1,0 +1,2 @@
+mod guards;
+pub(crate) mod harness;
