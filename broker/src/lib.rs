@@ -57,6 +57,7 @@ pub use link::{
     Ack, AckKind, Command, ConnectionSpec, ConsumerKey, ConsumerSpec, Delivered, Delivery, Event, Flow,
     Refusal, RefusalKind, Reply, Request, Seen, TransactionId, Wait, XaStep, Xid,
 };
+pub use link::{Action, Backlog, Cursor, Fate, Handle, Listed, Pick, PreparedBranch, ScheduledJob, Tally};
 pub use message::{
     Blob, BodyKind, Destination, DestinationKind, EndpointId, Message, MessageId, Millis, Properties, Text,
     Value,

@@ -22,8 +22,9 @@ use self::plan::Plan;
 use crate::lines::{MessageLine, Notes};
 use crate::remote::RemoteArgs;
 
-/// The first bytes of the keyed records that `docs/format.md` gives to open transactions and to resends.
+/// The first bytes of the keyed records that `docs/format.md` gives to open transactions, pauses and resends.
 const OPEN_TRANSACTION: u8 = b't';
+const PAUSE: u8 = b'q';
 const RESEND_WINDOW: u8 = b'r';
 
 #[derive(clap::Args)]
@@ -85,9 +86,9 @@ impl Wanted {
     }
 }
 
-/// Whether a record matters only to the connections of the broker that wrote it.
+/// Whether a record matters only to the broker that wrote it.
 fn is_transient(key: &[u8]) -> bool {
-    matches!(key, [OPEN_TRANSACTION | RESEND_WINDOW, ..])
+    matches!(key, [OPEN_TRANSACTION | PAUSE | RESEND_WINDOW, ..])
 }
 
 /// The holder that a record names as an open transaction's.

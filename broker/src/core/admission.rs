@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
+use super::manage::Asker;
 use super::pipeline::{Effect, Shortage};
 use super::state::{Hindrance, LinkId};
 use super::{Core, limits};
@@ -68,7 +69,10 @@ impl Core {
             return self.read_records(link, token, from, until);
         }
         let changes = self.pipeline.changes_so_far();
-        let outcome = self.execute(link, &request.command);
+        let outcome = match (self.execute(link, &request.command), &request.command) {
+            (Ok(_), Command::Manage(action)) => self.manage(Asker { link, token: request.token }, action),
+            (outcome, _) => outcome.map(Some),
+        };
         if self.pipeline.changes_so_far() != changes {
             self.connections[link].last_batch = self.pipeline.filling();
         }
@@ -83,7 +87,11 @@ impl Core {
             self.advise_full(message, reason);
         }
         let outcome = match outcome {
-            Ok(reply) => Ok(reply),
+            Ok(Some(reply)) => Ok(reply),
+            Ok(None) => {
+                self.connections[link].inbox_bytes += request.token.map_or(0, |_| limits::REQUEST_BYTES);
+                return;
+            }
             Err(Stop::Refused(refusal)) => Err(refusal),
             Err(Stop::Short(Shortage::Busy)) => return self.hold(link, since, request, true),
             Err(Stop::Short(Shortage::Full(reason))) if self.gives_up(link, since, &request.command) => {
@@ -114,6 +122,8 @@ impl Core {
             Command::Disconnect(seen) => self.disconnect(link, *seen),
             // A read that nobody waits for.
             Command::Flush | Command::ReadRecords { .. } => {}
+            // It is only checked here, since its answer may come later.
+            Command::Manage(_) => {}
             Command::Record { key, value, transaction } => {
                 self.set_record(link, key, value.as_ref(), transaction.as_ref())?
             }

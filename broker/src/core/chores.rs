@@ -46,7 +46,8 @@ impl Chores {
 impl Core {
     pub(super) fn next_chore(&self) -> Option<Millis> {
         let schedule = millis(self.config.offline_subscriber_schedule);
-        let held = (!self.waiting.is_empty() || !self.failed_reads.is_empty() || !self.deferred.is_empty())
+        let is_short = !self.waiting.is_empty() || self.operations.wait_for_room();
+        let held = (is_short || !self.failed_reads.is_empty() || !self.deferred.is_empty())
             .then(|| self.chores.held.due(HELD_MILLIS));
         let abandoned = self.config.offline_subscriber_timeout.map(|_| self.chores.abandoned.due(schedule));
         let inactive = self.purge_period().map(|period| self.chores.inactive.due(period));

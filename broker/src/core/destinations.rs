@@ -239,6 +239,7 @@ impl Core {
         };
         let stream = &self.streams[self.subscriptions[queue].stream];
         let is_empty = destination.is_temporary() || stream.lanes.iter().all(|lane| lane.is_consumed());
-        (is_empty && stream.active.is_empty()).then(|| stream.lanes.iter().map(|lane| lane.assigned).sum())
+        (is_empty && stream.active.is_empty() && !self.subscriptions[queue].paused)
+            .then(|| stream.lanes.iter().map(|lane| lane.assigned).sum())
     }
 }

@@ -21,6 +21,8 @@ pub(super) enum Task {
     Discard(Vec<u64>),
     Jobs(Query),
     Records(RecordScan),
+    /// An operation's next page. With none to read it only lets other work have its turn.
+    Operation(u64, Option<Read>),
 }
 
 #[derive(Debug)]
@@ -33,6 +35,7 @@ enum Outcome {
     Spilled(Spill, Result<(), String>),
     Jobs(Findings),
     Records(RecordScan, Vec<(bytes::Bytes, bytes::Bytes)>),
+    Operation(u64, Option<(Read, Option<Page>)>),
     Nothing,
 }
 
@@ -52,6 +55,10 @@ impl Errand {
             Task::Records(scan) => {
                 let records = scan.run(store)?;
                 Outcome::Records(scan, records)
+            }
+            Task::Operation(id, read) => {
+                let page = read.as_ref().map(|read| read.run(store, scratch)).transpose()?;
+                Outcome::Operation(id, read.zip(page))
             }
             Task::Discard(files) => {
                 scratch.into_iter().for_each(|scratch| files.iter().for_each(|&file| scratch.remove(file)));
@@ -86,6 +93,7 @@ impl Core {
             Outcome::Spilled(spill, outcome) => self.spilled(&spill, outcome),
             Outcome::Jobs(findings) => self.found_jobs(findings),
             Outcome::Records(scan, records) => self.found_records(&scan, records),
+            Outcome::Operation(id, read) => self.resume_operation(id, read),
             Outcome::Nothing => {}
         }
     }

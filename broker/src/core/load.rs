@@ -1,7 +1,7 @@
 //! Reads backlogs from the store or from temporary files, a page at a time, as consumers reach them.
 
 use super::errand::Task;
-use super::state::{Place, SpilledPage};
+use super::state::{self, LaneIndex, Place, SpilledPage};
 use super::{Core, limits};
 use crate::scratch::Scratch;
 use crate::store::{Lane, Limit, Page, Store, StoreError};
@@ -21,6 +21,18 @@ enum Source {
 }
 
 impl Read {
+    pub(super) fn new(from: Place, lane: &state::Lane, count: usize) -> Self {
+        let source = match lane.stored {
+            true => Source::Store { lane: lane.priority, count },
+            false => Source::Scratch(lane.page_of(from.number)),
+        };
+        Self { from, source, last: lane.last }
+    }
+
+    pub(super) fn lane(&self) -> LaneIndex {
+        self.from.lane
+    }
+
     /// Returns `None` if it must be tried again later.
     pub(super) fn run(
         &self,
@@ -54,11 +66,7 @@ impl Core {
         let lane = &self.streams[subscription.stream].lanes[from.lane];
         // Short of memory, little is read that cannot be delivered at once.
         let count = if self.usage.memory > self.config.memory_limit { count.min(16) } else { count };
-        let source = match lane.stored {
-            true => Source::Store { lane: lane.priority, count },
-            false => Source::Scratch(lane.page_of(from.number)),
-        };
-        self.errands.push_back(Task::Read(Read { from, source, last: lane.last }));
+        self.errands.push_back(Task::Read(Read::new(from, lane, count)));
     }
 
     /// Lets the reads that had to be put off be asked for again.

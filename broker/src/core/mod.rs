@@ -21,6 +21,7 @@ mod expiry;
 mod groups;
 mod limits;
 mod load;
+mod manage;
 mod memory;
 mod merge;
 mod name_tree;
@@ -109,6 +110,7 @@ pub(crate) struct Core {
     retroactive: retroactive::Retroactive,
     schedule: schedule::Schedule,
     branches: Branches,
+    operations: manage::Operations,
 
     pipeline: Pipeline,
     errands: VecDeque<Task>,
@@ -157,6 +159,7 @@ impl Core {
             self.relieve_memory();
             self.bury();
             self.forward();
+            self.run_operations();
             self.run_schedule();
             if std::mem::take(&mut self.room_changed) {
                 self.retry_held();

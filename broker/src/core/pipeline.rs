@@ -126,6 +126,11 @@ impl Pipeline {
         self.changes
     }
 
+    /// The batch with which all changes so far are durable.
+    pub(super) fn last_batch(&self) -> u64 {
+        self.filling() - u64::from(!self.has_changes())
+    }
+
     pub(super) fn is_durable(&self, batch: u64) -> bool {
         batch <= self.done
     }

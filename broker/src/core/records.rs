@@ -74,7 +74,7 @@ impl Core {
         let bound = |key: &[u8]| stored_key(&key[..key.len().min(MAX_KEY_BYTES)]);
         let task = Task::Records(RecordScan { link, token, from: bound(from), until: bound(until) });
         self.connections[link].inbox_bytes += super::limits::REQUEST_BYTES;
-        let batch = self.pipeline.filling() - u64::from(!self.pipeline.has_changes());
+        let batch = self.pipeline.last_batch();
         if self.pipeline.is_durable(batch) {
             self.errands.push_back(task);
         } else {

@@ -129,7 +129,7 @@ impl Core {
         routed
     }
 
-    fn add_stream(&self, routed: &mut Routed, id: StreamId) {
+    pub(super) fn add_stream(&self, routed: &mut Routed, id: StreamId) {
         let is_stored = routed.message.persistent && self.streams[id].stored;
         if is_stored { routed.stored.push(id) } else { routed.unstored.push(id) }
     }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{ConsumerKey, Xid};
-use crate::message::{Destination, Message, Text};
+use super::{ConsumerKey, Cursor, Listed, PreparedBranch, ScheduledJob, Tally, Xid};
+use crate::message::{Destination, Message, Millis, Text};
 
 /// Something for a connection to pass on or act on, in order.
 #[derive(Debug)]
@@ -54,6 +54,14 @@ pub enum Reply {
     Subscriptions(Vec<Text>),
     /// Keys with their values. None are left if it is empty.
     Records(Vec<(bytes::Bytes, bytes::Bytes)>),
+    /// A page of a backlog, and where the next begins. A page may be empty though another follows.
+    Messages(Vec<Listed>, Option<Cursor>),
+    /// How many messages were taken out of a queue.
+    Taken(Tally),
+    /// A page of scheduled messages, and where the next begins.
+    Jobs(Vec<ScheduledJob>, Option<(Millis, u64)>),
+    /// A page of prepared branches, and its last if others follow.
+    Branches(Vec<PreparedBranch>, Option<Arc<Xid>>),
 }
 
 /// A message on its way to a consumer.
@@ -110,6 +118,8 @@ pub enum RefusalKind {
     InvalidClientId,
     /// The destination or subscription does not exist, or its name is not allowed.
     InvalidDestination,
+    /// What an operator named does not exist.
+    NotFound,
     /// The selector cannot be read.
     InvalidSelector,
     /// A limit was reached, or the disk is full.

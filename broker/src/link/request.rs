@@ -95,6 +95,8 @@ pub enum Command {
     AddDestination(Destination),
     /// Removes a destination that has no consumer, with its messages.
     RemoveDestination(Destination),
+    /// Does something for an operator.
+    Manage(Box<super::Action>),
 }
 
 /// Who is connecting.

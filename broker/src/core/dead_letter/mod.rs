@@ -5,12 +5,14 @@
 //! stalls a consumer behind an expired message, and a crash in between only brings the original back.
 
 mod condemned;
+mod origin;
 mod strategy;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 pub(super) use condemned::Condemned;
+pub(super) use origin::Origin;
 use strategy::Graveyards;
 pub(super) use strategy::is_per_subscriber;
 
@@ -186,8 +188,12 @@ impl Core {
             && !is_per_subscriber(strategy);
         let target =
             self.burials.graveyards.choose(strategy, message, &source, subscription.name.as_ref(), cause);
-        let letter =
-            target.map(|target| strategy::letter(strategy, message, (&source, target), cause, self.now));
+        let letter = target.map(|target| {
+            let mut letter = strategy::letter(strategy, message, (&source, target), cause, self.now);
+            let subscriber = subscription.name.clone().filter(|_| !is_for_all);
+            Origin { destination: source.clone(), subscriber }.note_on(&mut letter);
+            letter
+        });
 
         let routed = letter.map(|letter| self.route_letter(letter)).transpose()?;
         let cost = routed.as_ref().map_or(0, Routed::cost);

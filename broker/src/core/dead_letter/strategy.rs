@@ -2,7 +2,7 @@
 //!
 //! Invariant: nothing that is in a dead-letter destination is given another by a strategy, so no letter loops.
 
-use super::Cause;
+use super::{Cause, origin};
 use crate::config::{
     BrokerConfig, DeadLetterName, DeadLetterStrategy, DeadLetterTarget, default_dead_letter_queue, millis,
 };
@@ -105,7 +105,7 @@ pub(super) fn letter(
         Cause::Poison(reason) => reason.as_deref().map(str::to_owned),
     };
     let notes = [
-        ("originalExpiration", Some(Value::Long(original.expiration.cast_signed()))),
+        (origin::EXPIRATION, Some(Value::Long(original.expiration.cast_signed()))),
         ("originalDeliveryMode", (!original.persistent).then(|| Value::String("NON_PERSISTENT".into()))),
         ("dlqDeliveryFailureCause", reason.map(Value::String)),
     ];

@@ -10,6 +10,7 @@
 
 mod fire;
 mod follow;
+mod inquiry;
 mod intake;
 mod job;
 mod manage;
@@ -53,6 +54,7 @@ pub(super) struct Schedule {
     follower: Follower,
     firings: Firings,
     browses: VecDeque<Browse>,
+    inquiries: VecDeque<inquiry::Inquiry>,
     /// Of the last message that the scheduler named itself.
     last_id: Option<MessageId>,
     /// When the last round found the store nearly full.
@@ -77,6 +79,7 @@ enum Purpose {
     List(Browse),
     Remove,
     Measure,
+    Answer(super::manage::Asker),
 }
 
 /// When something that found no room at `since` is next tried, which is now if the clock has been set back.
@@ -157,8 +160,13 @@ impl Core {
 
     fn begin_round(&mut self) {
         type Plan = fn(&mut Core) -> Option<(Purpose, Search)>;
-        const PLANS: [Plan; 4] =
-            [Core::plan_measuring, Core::plan_following, Core::plan_listing, Core::plan_firing];
+        const PLANS: [Plan; 5] = [
+            Core::plan_measuring,
+            Core::plan_following,
+            Core::plan_listing,
+            Core::plan_firing,
+            Core::plan_inquiry,
+        ];
         let Some(subscription) = self.job_subscription() else { return };
         for _ in PLANS {
             self.schedule.turn = (self.schedule.turn + 1) % PLANS.len();
@@ -173,13 +181,17 @@ impl Core {
         self.schedule.nearly_full = is_nearly_full.then_some(self.now);
         let Round::Reading(purpose) = std::mem::take(&mut self.schedule.round) else { return };
         self.schedule.round = match (purpose, found) {
+            (Purpose::Answer(asker), found) => {
+                self.answer_inquiry(asker, found);
+                Round::Idle
+            }
             (_, Found::Arrivals(arrivals, through)) => Round::Following(Following::new(arrivals, through)),
             (Purpose::Fire(scope), Found::Jobs(page)) => {
                 Round::Firing(self.schedule.firings.begin(scope, page))
             }
             (Purpose::List(browse), Found::Jobs(page)) => Round::Listing(Listing { browse, page }),
             (Purpose::Remove, Found::Jobs(page)) => Round::Removing(Removing(page)),
-            (Purpose::Follow | Purpose::Measure, _) | (_, Found::Nothing) => Round::Idle,
+            (Purpose::Follow | Purpose::Measure, _) | (_, Found::Nothing | Found::Job(..)) => Round::Idle,
         };
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::job::{self, LANE};
 use super::manage::Action;
 use super::records::{self, Key};
-use crate::message::{Message, Millis};
+use crate::message::{Message, Millis, Text};
 use crate::store::{Limit, Store, StoreError, SubscriptionId};
 
 pub(super) const PAGE: Limit = Limit { count: 2_048, bytes: 1 << 20 };
@@ -25,6 +25,8 @@ pub(super) enum Search {
         first: u64,
         last: u64,
     },
+    /// The job with this id.
+    Job(Text),
     /// Up to `count` jobs with their messages, from `from` on, that are due by `through`.
     Jobs {
         from: Key,
@@ -50,6 +52,8 @@ pub(super) enum Found {
     /// With the number up to which there are no others.
     Arrivals(VecDeque<Arrival>, u64),
     Jobs(Page),
+    /// Its number, and its due time if it is filed.
+    Job(u64, Option<Millis>),
 }
 
 #[derive(Debug)]
@@ -79,6 +83,9 @@ impl Query {
     pub(in crate::core) fn run(&self, store: &dyn Store) -> Result<Findings, StoreError> {
         let found = match self.search {
             Search::Nothing => Ok(Found::Nothing),
+            Search::Job(ref id) => {
+                Ok(self.job(store, id)?.map_or(Found::Nothing, |(number, due)| Found::Job(number, due)))
+            }
             Search::Arrivals { first, last } => self.arrivals(store, first, last),
             Search::Jobs { from, through, count } => self.jobs(store, from, through, count),
             Search::Keys { from, through } => self.jobs(store, from, through, PAGE.count),
@@ -91,17 +98,23 @@ impl Query {
         Ok(page.entries.into_iter().find(|entry| entry.number == number).map(|entry| entry.message))
     }
 
+    /// The number of the job with this id, and its due time if it is filed.
+    fn job(&self, store: &dyn Store, id: &str) -> Result<Option<(u64, Option<Millis>)>, StoreError> {
+        let Some(number) = job::number_of(id) else { return Ok(None) };
+        if self.message(store, number)?.is_none_or(|job| job::id(&job, number) != id) {
+            return Ok(None);
+        }
+        Ok(Some((number, records::read_due(store, number)?)))
+    }
+
     fn arrivals(&self, store: &dyn Store, first: u64, last: u64) -> Result<Found, StoreError> {
         let page = store.read(self.subscription, LANE, first, PAGE)?;
         let mut arrivals = VecDeque::new();
         for entry in page.entries.into_iter().take_while(|entry| entry.number <= last) {
-            let mut target = None;
-            if let Some(Ok(Action::Remove(id))) = Action::of(&entry.message)
-                && let Some(number) = job::number_of(&id)
-                && self.message(store, number)?.is_some_and(|job| job::id(&job, number) == id)
-            {
-                target = Some((number, records::read_due(store, number)?));
-            }
+            let target = match Action::of(&entry.message) {
+                Some(Ok(Action::Remove(id))) => self.job(store, &id)?,
+                _ => None,
+            };
             arrivals.push_back(Arrival { number: entry.number, message: entry.message, target });
         }
         Ok(Found::Arrivals(arrivals, page.through.min(last)))

@@ -21,7 +21,7 @@ const CRON_BYTES: usize = 1_024;
 #[derive(Default)]
 pub(super) struct Timing {
     delay: Millis,
-    period: Millis,
+    pub(super) period: Millis,
     /// The firings after the first of a series, or negative for no end.
     pub(super) repeats: i64,
     cron: Option<Cron>,

@@ -112,6 +112,11 @@ impl Lane {
         self.tail.values().map(|kept| &kept.entry)
     }
 
+    /// The tail from `number` on.
+    pub(in crate::core) fn entries_from(&self, number: u64) -> impl Iterator<Item = &Entry> {
+        self.tail.range(number..).map(|(_, kept)| &kept.entry)
+    }
+
     /// The page that holds `number`, or else the next one.
     pub(in crate::core) fn page_of(&self, number: u64) -> Option<SpilledPage> {
         self.spilled.range(number..).next().map(|(_, page)| *page)

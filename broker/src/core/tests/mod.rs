@@ -5,6 +5,7 @@ mod connections;
 mod dead_letters;
 mod dispatch;
 mod expiry;
+mod manage;
 mod memory;
 mod merge;
 mod queues;

@@ -46,7 +46,7 @@ fn take_in_branch(rig: &mut Rig, tap: Tap) {
 }
 
 /// Leaves a branch in doubt that consumes an order and sends an invoice. Returns another connection.
-fn prepare_order(rig: &mut Rig, crashes: bool) -> LinkId {
+pub(super) fn prepare_order(rig: &mut Rig, crashes: bool) -> LinkId {
     rig.send(&orders(), &["order"]);
     let tap = rig.tap(&orders());
     take_in_branch(rig, tap);

@@ -3,6 +3,7 @@
 //! Invariant: a transaction that lost any step cannot commit. Clients do not wait for the steps, so the
 //! commit is their first chance to hear of it.
 
+mod in_doubt;
 mod parked;
 mod prepared;
 mod xa;

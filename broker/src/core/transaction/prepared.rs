@@ -17,7 +17,7 @@ use crate::core::pipeline::Shortage;
 use crate::core::restore::for_each_record;
 use crate::core::state::{LinkId, Place};
 use crate::link::{Refusal, RefusalKind, Reply, TransactionId, Xid};
-use crate::message::Destination;
+use crate::message::{Destination, Millis};
 use crate::store::branch::{self, Receipt, StoredBranch, StoredSend};
 use crate::store::{Change, Commit, Store, StoreError, StreamId};
 
@@ -29,6 +29,7 @@ const LOGGED_BRANCHES: usize = 100;
 
 pub(super) struct Prepared {
     pub(super) work: Transaction,
+    pub(super) prepared_at: Millis,
     /// The queues that it sends to, which are made again if they are removed meanwhile.
     queues: Vec<(StreamId, Destination)>,
     record_bytes: u64,
@@ -103,7 +104,12 @@ impl Core {
         self.branches.last_number += 1;
         self.branches.last_batch = self.pipeline.filling();
         work.records = keys;
-        Ok(Some(Prepared { work: std::mem::take(work), queues: stored.queues, record_bytes }))
+        Ok(Some(Prepared {
+            work: std::mem::take(work),
+            prepared_at: self.now,
+            queues: stored.queues,
+            record_bytes,
+        }))
     }
 
     fn describe(&self, xid: &Arc<Xid>, work: &Transaction) -> StoredBranch {
@@ -274,7 +280,7 @@ impl Core {
         let cost = |(key, value): &(Bytes, Bytes)| Change::SMALL_COST + (key.len() + value.len()) as u64;
         let record_bytes = records.iter().map(cost).sum();
         work.records = records.into_iter().map(|(key, _)| key).collect();
-        self.branches.keep(xid, Prepared { work, queues, record_bytes });
+        self.branches.keep(xid, Prepared { work, prepared_at, queues, record_bytes });
         Ok(())
     }
 

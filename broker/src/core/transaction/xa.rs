@@ -132,7 +132,7 @@ impl Core {
     }
 
     /// Makes the connection's next answer wait for all that it may depend on.
-    fn await_branches(&mut self, link: LinkId, id: &TransactionId) {
+    pub(super) fn await_branches(&mut self, link: LinkId, id: &TransactionId) {
         let batch = self.connections[self.branches.host(link, id)].last_batch.max(self.branches.last_batch);
         let connection = &mut self.connections[link];
         connection.last_batch = connection.last_batch.max(batch);
