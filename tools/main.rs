@@ -15,6 +15,7 @@ mod remote;
 mod repair;
 mod run;
 mod send;
+mod tls_flags;
 mod units;
 
 use std::io::{self, Write};

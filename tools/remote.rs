@@ -3,30 +3,55 @@
 use cairn_broker::{Destination, DestinationKind};
 use cairn_server::client::{Client, ClientError, ClientOptions};
 
+use crate::tls_flags::TlsArgs;
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
 pub(crate) struct RemoteArgs {
-    /// The broker: CairnMQ, or any other that speaks OpenWire
+    /// The broker: CairnMQ, or any other that speaks OpenWire, at a tcp:// or ssl:// URL
     #[arg(long, env = "CAIRNMQ_URL", hide_env_values = true, default_value = "tcp://127.0.0.1:61616")]
     url: String,
+    #[command(flatten)]
+    login: LoginArgs,
+}
+
+/// How to get in, whatever the broker's address.
+#[derive(clap::Args)]
+pub(crate) struct LoginArgs {
     /// The user to log in as
     #[arg(long, value_name = "NAME", env = "CAIRNMQ_USER", hide_env_values = true)]
     user: Option<String>,
     /// That user's password. Other users of this machine can see a flag, but not the variable
     #[arg(long, env = "CAIRNMQ_PASSWORD", hide_env_values = true)]
     password: Option<String>,
+    #[command(flatten)]
+    tls: TlsArgs,
+}
+
+impl LoginArgs {
+    pub(crate) fn options(&self) -> ClientOptions {
+        let mut options = ClientOptions::default();
+        options.user = self.user.clone();
+        options.password = self.password.clone();
+        options.tls = self.tls.over(options.tls);
+        options
+    }
+}
+
+impl std::fmt::Debug for LoginArgs {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.options().fmt(out)
+    }
 }
 
 impl RemoteArgs {
-    pub(crate) fn new(url: String, user: Option<String>, password: Option<String>) -> Self {
-        Self { url, user, password }
+    pub(crate) fn new(url: String, login: LoginArgs) -> Self {
+        Self { url, login }
     }
 
     pub(crate) async fn connect(&self, client_id: Option<String>) -> anyhow::Result<Client> {
-        let mut options = ClientOptions::default();
+        let mut options = self.login.options();
         options.client_id = client_id;
-        options.user = self.user.clone();
-        options.password = self.password.clone();
         Client::connect(&self.url, &options).await.map_err(|error| match error {
             ClientError::Connect { .. } => {
                 anyhow::anyhow!("{error}. Start a broker with `cairnmq run`, or name another with --url")

@@ -15,6 +15,7 @@ mod net;
 mod openwire;
 mod stomp;
 mod text_headers;
+mod tls;
 mod xml_depth;
 
 pub use listener::{ListenError, Server};

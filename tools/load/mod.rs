@@ -20,7 +20,7 @@ use serde::Serialize;
 use self::input::Input;
 use self::plan::Plan;
 use crate::lines::{MessageLine, Notes};
-use crate::remote::RemoteArgs;
+use crate::remote::{LoginArgs, RemoteArgs};
 
 /// The first bytes of the keyed records that `docs/format.md` gives to open transactions, pauses and resends.
 const OPEN_TRANSACTION: u8 = b't';
@@ -42,12 +42,8 @@ pub(crate) struct LoadArgs {
     /// Send to this running broker instead: CairnMQ, or any other that speaks OpenWire
     #[arg(long)]
     url: Option<String>,
-    /// The user to log in as, with --url
-    #[arg(long, value_name = "NAME", env = "CAIRNMQ_USER", hide_env_values = true)]
-    user: Option<String>,
-    /// That user's password. Other users of this machine can see a flag, but not the variable
-    #[arg(long, env = "CAIRNMQ_PASSWORD", hide_env_values = true)]
-    password: Option<String>,
+    #[command(flatten)]
+    login: LoginArgs,
     /// Accept a file whose end line is missing or miscounts, because lines were removed or added
     #[arg(long)]
     partial: bool,
@@ -121,7 +117,7 @@ pub(crate) fn run(args: LoadArgs) -> Result<()> {
             format!("the {} store {into:?}", if summary.new_store { "new" } else { "existing" })
         }
         None => {
-            let remote = RemoteArgs::new(args.url.unwrap_or_default(), args.user, args.password);
+            let remote = RemoteArgs::new(args.url.unwrap_or_default(), args.login);
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             runtime.block_on(send::send(&remote, &plan, &mut input, wanted, &mut summary))?;
             "the broker, which confirmed each".to_owned()

@@ -8,6 +8,8 @@ use cairn_server::config::{
 };
 use clap::{Arg, ArgMatches, Command};
 
+use crate::tls_flags::TlsArgs;
+
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   cairnmq run
@@ -25,12 +27,13 @@ pub(crate) struct RunArgs {
     /// An activemq.xml to take the settings from
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Where to listen, in place of the file's connectors: a tcp://, mqtt://, stomp://, ws:// or auto:// URI.
+    /// Where to listen, in place of the file's connectors: a tcp://, mqtt://, stomp://, ws:// or auto:// URI,
+    /// or with TLS ssl://, mqtt+ssl://, stomp+ssl://, wss:// or auto+ssl://.
     /// May be repeated; port 0 takes any free one [default: tcp://127.0.0.1:61616, mqtt://127.0.0.1:1883,
     /// stomp://127.0.0.1:61613, ws://127.0.0.1:61614]
     #[arg(long, value_name = "URI")]
     listen: Vec<String>,
-    /// Where to serve the console and the HTTP API, or `off` [default: 127.0.0.1:8161; with --config, off unless
+    /// Where to serve the console and the HTTP API: HOST:PORT, https://HOST:PORT, or `off` [default: 127.0.0.1:8161; with --config, off unless
     /// the file imports jetty.xml]
     #[arg(long, value_name = "ADDRESS")]
     http: Option<String>,
@@ -49,6 +52,8 @@ pub(crate) struct RunArgs {
     /// The same for the temporary files of non-persistent messages [default: 50gb]
     #[arg(long, value_name = "LIMIT", help_heading = "Limits", allow_negative_numbers = true)]
     temp_usage: Option<DiskLimit>,
+    #[command(flatten)]
+    tls: TlsArgs,
     #[command(flatten)]
     store: StoreFlags,
 }
@@ -70,6 +75,7 @@ impl RunArgs {
             config.store.directory = directory;
         }
         config.broker.memory_limit = self.memory_usage.unwrap_or(config.broker.memory_limit);
+        config.tls = self.tls.over(config.tls);
         config.store_usage = self.store_usage.or(config.store_usage);
         config.temp_usage = self.temp_usage.or(config.temp_usage);
         for (setting, text) in &self.store.0 {

@@ -41,7 +41,7 @@ async fn serve(config: &Config, broker: &Broker) -> anyhow::Result<()> {
     let mut signals = StopSignals::catch()?;
     let server = Server::bind(config)?;
     for (connector, address) in server.connectors() {
-        let scheme = connector.protocol.scheme();
+        let scheme = connector.scheme();
         tracing::info!("listening on {scheme}://{address} for connector {:?}", connector.name);
         if !address.ip().is_loopback() {
             tracing::warn!(

@@ -18,6 +18,15 @@ pub enum ClientError {
         /// What went wrong.
         cause: String,
     },
+    /// The broker was reached, but TLS could not be set up with it.
+    #[error("cannot connect to {address}: {cause}")]
+    #[non_exhaustive]
+    Tls {
+        /// The host and port.
+        address: String,
+        /// What went wrong.
+        cause: String,
+    },
     /// The broker said no. If that was to something unconfirmed, the connection has ended with this error.
     #[error("the broker refused: {} ({})", printable(message), printable(class))]
     #[non_exhaustive]

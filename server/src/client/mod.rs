@@ -26,6 +26,7 @@
 pub mod body;
 mod channel;
 mod consumer;
+mod dial;
 mod error;
 mod mqtt;
 mod producer;
@@ -44,18 +45,19 @@ use tokio::time::{Instant, timeout};
 
 pub use self::channel::Confirmation;
 pub use self::consumer::{Consumer, ConsumerOptions, Received};
+use self::dial::Target;
 pub use self::error::ClientError;
 pub use self::mqtt::MqttClient;
 pub use self::producer::Producer;
 use self::session::Session;
 use self::socket::Socket;
 pub use self::transaction::Transaction;
-use crate::address::Address;
+use crate::config::TlsConfig;
 use crate::openwire::codec::{Command, ConnectionInfo, Name, Password};
 
 type Result<T, E = ClientError> = std::result::Result<T, E>;
 
-const DEFAULT_PORT: u16 = 61616;
+const SCHEMES: [(&str, u16); 4] = [("tcp", 61616), ("ssl", 61617), ("nio", 61616), ("nio+ssl", 61617)];
 /// Tells the broker that the application may have seen any message that it was sent.
 const SEEN_UNKNOWN: i64 = -2;
 
@@ -69,13 +71,21 @@ pub struct ClientOptions {
     pub user: Option<String>,
     /// That user's password.
     pub password: Option<String>,
+    /// Whom to trust over TLS, and the certificate to show. Without a trust store, the system's is used.
+    pub tls: TlsConfig,
     /// How long connecting may take, and closing. The default is 30 s.
     pub timeout: Duration,
 }
 
 impl Default for ClientOptions {
     fn default() -> Self {
-        Self { client_id: None, user: None, password: None, timeout: Duration::from_secs(30) }
+        Self {
+            client_id: None,
+            user: None,
+            password: None,
+            tls: TlsConfig::default(),
+            timeout: Duration::from_secs(30),
+        }
     }
 }
 
@@ -97,16 +107,16 @@ pub struct Client {
 }
 
 impl Client {
-    /// Connects to `tcp://host:port` and logs in. The port defaults to 61616.
+    /// Connects to `tcp://host:port` or `ssl://host:port`, and logs in. The port defaults to 61616 or 61617.
     pub async fn connect(url: &str, options: &ClientOptions) -> Result<Self> {
-        let (host, port) = host_and_port(url, &["tcp", "nio"], DEFAULT_PORT)?;
-        let address = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
-        let failed = |cause: String| ClientError::Connect { address: address.clone(), cause };
-        let too_slow = |_| failed(format!("no answer within {:?}", options.timeout));
+        let target = Target::parse(url, &SCHEMES)?;
+        let too_slow = |_| target.failed(format!("no answer within {:?}", options.timeout));
         let began = Instant::now();
 
-        let connected = timeout(options.timeout, Socket::connect(host, port)).await.map_err(too_slow)?;
-        let socket = connected.map_err(|cause| failed(cause.to_string()))?;
+        let greeted = async {
+            Socket::greet(target.dial(&options.tls).await?).await.map_err(|cause| target.failed(cause))
+        };
+        let socket = timeout(options.timeout, greeted).await.map_err(too_slow)??;
         let client = Self {
             provider: socket.provider.clone(),
             session: Arc::new(Session::start(socket)),
@@ -189,16 +199,4 @@ impl Client {
             .clone()
             .ok_or_else(|| ClientError::Invalid("a durable subscription needs a client ID".into()))
     }
-}
-
-fn host_and_port<'a>(url: &'a str, schemes: &[&str], default_port: u16) -> Result<(&'a str, u16)> {
-    let wrong = |cause: &str| ClientError::Invalid(format!("the broker's URL is wrong: {cause}"));
-    let address = Address::parse(url).map_err(|cause| wrong(&cause.to_string()))?;
-    if !schemes.iter().any(|scheme| scheme.eq_ignore_ascii_case(address.scheme)) {
-        return Err(wrong(&format!("only {}://host:port is supported", schemes[0])));
-    }
-    if !address.query.is_empty() {
-        return Err(wrong("it takes no options; remove the ? and what follows"));
-    }
-    Ok((address.host, address.port.unwrap_or(default_port)))
 }

@@ -2,39 +2,48 @@
 
 use bytes::{Buf, Bytes, BytesMut};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
-use super::{ClientError, Result, host_and_port};
+use super::dial::Target;
+use super::{ClientError, ClientOptions, Result};
 use crate::mqtt::codec::{self, Connect, MAX_PACKET_BYTES, Packet, Publish, Qos, Reason};
 use crate::mqtt::codec::{SubscribeOptions, Version};
-use crate::net::Output;
+use crate::net::{Output, Stream};
 
-const DEFAULT_PORT: u16 = 1883;
+const SCHEMES: [(&str, u16); 2] = [("mqtt", 1883), ("mqtt+ssl", 8883)];
 const VERSION: Version = Version::V3_1_1;
 const READ_BYTES: usize = 64 << 10;
 
 /// A connection with no task and no time limits of its own: it reads and writes only while it is awaited. It
 /// either publishes or subscribes.
-#[derive(Debug)]
 pub struct MqttClient {
-    stream: TcpStream,
+    stream: Stream,
     input: BytesMut,
     output: Output,
     published: u64,
     confirmed: u64,
 }
 
+impl std::fmt::Debug for MqttClient {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_struct("MqttClient").field("published", &self.published).finish_non_exhaustive()
+    }
+}
+
 impl MqttClient {
     /// How many publishes may be unconfirmed.
     pub const MAX_UNCONFIRMED: usize = u16::MAX as usize;
 
-    /// Connects to `mqtt://host:port`. Unless `persistent`, the client ID's session is discarded.
-    pub async fn connect(url: &str, client_id: &str, persistent: bool) -> Result<Self> {
-        let (host, port) = host_and_port(url, &["mqtt"], DEFAULT_PORT)?;
-        let address = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
-        let failed = |cause: String| ClientError::Connect { address: address.clone(), cause };
-        let stream = TcpStream::connect((host, port)).await.map_err(|cause| failed(cause.to_string()))?;
-        stream.set_nodelay(true).map_err(|cause| failed(cause.to_string()))?;
+    /// Connects to `mqtt://host:port` or `mqtt+ssl://host:port` with the login and the TLS of `options`. Unless
+    /// `persistent`, the client ID's session is discarded.
+    pub async fn connect(
+        url: &str,
+        client_id: &str,
+        persistent: bool,
+        options: &ClientOptions,
+    ) -> Result<Self> {
+        let target = Target::parse(url, &SCHEMES)?;
+        let failed = |cause: String| target.failed(cause);
+        let stream = target.dial(&options.tls).await?;
         let mut client =
             Self { stream, input: BytesMut::new(), output: Output::default(), published: 0, confirmed: 0 };
         client.queue(&Packet::Connect(Box::new(Connect {
@@ -43,8 +52,8 @@ impl MqttClient {
             clean_start: !persistent,
             keep_alive: 0,
             will: None,
-            user_name: None,
-            password: None,
+            user_name: options.user.clone(),
+            password: options.password.clone().map(Into::into),
             properties: codec::Properties::default(),
         })))?;
         match client.next().await {
@@ -111,7 +120,8 @@ impl MqttClient {
     /// Says goodbye.
     pub async fn close(mut self) -> Result<()> {
         self.queue(&Packet::Disconnect(Reason::SUCCESS, Box::default()))?;
-        self.stream.write_all_buf(&mut self.output).await.map_err(ClientError::disconnected)
+        self.stream.write_all_buf(&mut self.output).await.map_err(ClientError::disconnected)?;
+        self.stream.flush().await.map_err(ClientError::disconnected)
     }
 
     fn queue(&mut self, packet: &Packet) -> Result<()> {
@@ -128,10 +138,15 @@ impl MqttClient {
                 return Ok(packet);
             }
             self.input.reserve(READ_BYTES);
-            let (mut reader, mut writer) = self.stream.split();
+            let (mut reader, mut writer) = tokio::io::split(&mut self.stream);
+            let write = async {
+                writer.write_all_buf(&mut self.output).await?;
+                writer.flush().await?;
+                std::future::pending().await
+            };
             let moved = tokio::select! {
                 biased;
-                written = writer.write_buf(&mut self.output), if self.output.has_remaining() => written,
+                failed = write => failed,
                 read = reader.read_buf(&mut self.input) => read,
             };
             if moved.map_err(ClientError::disconnected)? == 0 {

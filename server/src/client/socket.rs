@@ -6,15 +6,13 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
 use cairn_broker::{Properties, Value};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
-use tokio::net::tcp::{ReadHalf, WriteHalf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::time::timeout;
 
 use super::channel::Channel;
 use super::error::printable;
 use super::{ClientError, Result};
-use crate::net::Output;
+use crate::net::{Output, Stream};
 use crate::openwire::codec::{
     Command, DecodeError, Decoder, Frame, Outcome, SIZE_PREFIX_BYTES, WireFormat, next_frame,
 };
@@ -26,23 +24,18 @@ const HUNG_UP: &str = "the broker closed it; its log may say why";
 
 /// A socket whose greetings have been exchanged.
 pub(super) struct Socket {
-    stream: TcpStream,
+    stream: Stream,
     input: BytesMut,
     pub(super) format: WireFormat,
     pub(super) provider: String,
 }
 
 impl Socket {
-    pub(super) async fn connect(
-        host: &str,
-        port: u16,
-    ) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
-        let mut stream = TcpStream::connect((host, port)).await?;
-        stream.set_nodelay(true)?;
+    pub(super) async fn greet(mut stream: Stream) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
         let offer = WireFormat { max_frame_size: MAX_FRAME_BYTES, ..WireFormat::default() };
         let mut output = Output::default();
         offer.write_greeting(&mut output);
-        stream.write_all_buf(&mut output).await?;
+        send(&mut stream, &mut output).await?;
 
         let mut input = BytesMut::new();
         loop {
@@ -61,8 +54,8 @@ impl Socket {
     }
 
     /// Serves the channel until the connection ends, then fails it with the cause.
-    pub(super) async fn serve(mut self, channel: Arc<Channel>) {
-        let (reader, writer) = self.stream.split();
+    pub(super) async fn serve(self, channel: Arc<Channel>) {
+        let (reader, writer) = tokio::io::split(self.stream);
         let Err(cause) = tokio::select! {
             // Answers that arrived before a write failed still count.
             biased;
@@ -85,13 +78,22 @@ fn provider_in(greeting: &[u8]) -> Option<String> {
     Some(text("ProviderVersion").map_or_else(|| name.clone(), |version| format!("{name} {version}")))
 }
 
+async fn send(writer: &mut (impl AsyncWrite + Unpin), output: &mut Output) -> std::io::Result<()> {
+    writer.write_all_buf(output).await?;
+    writer.flush().await
+}
+
 /// Returns false at the end of the stream.
 async fn fill(reader: &mut (impl AsyncRead + Unpin), input: &mut BytesMut) -> std::io::Result<bool> {
     input.reserve(READ_BYTES);
     Ok(reader.read_buf(input).await? > 0)
 }
 
-async fn read_frames(mut reader: ReadHalf<'_>, mut input: BytesMut, channel: &Channel) -> Result<Infallible> {
+async fn read_frames(
+    mut reader: ReadHalf<Stream>,
+    mut input: BytesMut,
+    channel: &Channel,
+) -> Result<Infallible> {
     let mut decoder = Decoder::new(&channel.format);
     // Twice the agreed time, since ActiveMQ itself may be late with a keep-alive.
     let patience = match channel.format.max_inactivity {
@@ -138,7 +140,7 @@ async fn obey(frame: Frame, channel: &Channel) -> Result<()> {
     Ok(())
 }
 
-async fn write_frames(mut writer: WriteHalf<'_>, channel: &Channel) -> Result<Infallible> {
+async fn write_frames(mut writer: WriteHalf<Stream>, channel: &Channel) -> Result<Infallible> {
     let keep_alive = match channel.format.max_inactivity {
         Duration::ZERO => Duration::MAX,
         silence => silence / 3,
@@ -146,7 +148,7 @@ async fn write_frames(mut writer: WriteHalf<'_>, channel: &Channel) -> Result<In
     let mut output = Output::default();
     loop {
         match timeout(keep_alive, channel.take_queue(&mut output)).await {
-            Ok(()) => writer.write_all_buf(&mut output).await.map_err(ClientError::disconnected)?,
+            Ok(()) => send(&mut writer, &mut output).await.map_err(ClientError::disconnected)?,
             Err(_) => channel.tell(Command::KeepAlive)?,
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{ConfigError, Notice, Severity, uri};
+use super::{ConfigError, Notice, Severity, TlsOptions, uri};
 
 /// What a connector speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +57,8 @@ pub struct ConnectorConfig {
     pub port: u16,
     /// Whether the server starts without it, with a warning, if another program has the port.
     pub optional: bool,
+    /// Its settings for TLS, if its clients come with that.
+    pub tls: Option<TlsOptions>,
     /// `wireFormat.maxFrameSize`: the largest frame that a client may send, in bytes.
     pub max_frame_size: usize,
     /// `maximumConnections`: how many clients may be connected at once. `None` is no limit.
@@ -125,6 +127,7 @@ impl ConnectorConfig {
             host: host.into(),
             port,
             optional: false,
+            tls: None,
             max_frame_size: if protocol == Protocol::Mqtt { 256 << 20 } else { 100 << 20 },
             maximum_connections: None,
             max_inactivity_duration: Duration::from_secs(30),
@@ -151,6 +154,18 @@ impl ConnectorConfig {
             ..Self::new(protocol, "127.0.0.1", protocol.usual_port())
         };
         [Protocol::OpenWire, Protocol::Mqtt, Protocol::Stomp, Protocol::WebSocket].map(on_loopback).into()
+    }
+
+    /// The plainest URI scheme that means its protocol, with TLS if it has that.
+    pub fn scheme(&self) -> &'static str {
+        match self.protocol {
+            protocol if self.tls.is_none() => protocol.scheme(),
+            Protocol::OpenWire => "ssl",
+            Protocol::Mqtt => "mqtt+ssl",
+            Protocol::Stomp => "stomp+ssl",
+            Protocol::WebSocket => "wss",
+            Protocol::Auto => "auto+ssl",
+        }
     }
 
     /// Whether a client of `protocol` whose ID is in use replaces its holder, or is refused. By default only an

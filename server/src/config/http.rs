@@ -10,6 +10,8 @@ pub struct HttpConfig {
     pub host: String,
     /// 0 takes any free one.
     pub port: u16,
+    /// Whether it is HTTPS, with the key of [`Config::tls`](super::Config::tls).
+    pub tls: bool,
     /// Whether the broker starts without it if the port is taken.
     pub optional: bool,
     /// What a request may have as its `Host`, besides `host`, `localhost` and any IP address. `*` allows all.
@@ -19,12 +21,12 @@ pub struct HttpConfig {
 impl Default for HttpConfig {
     /// Where ActiveMQ has its console.
     fn default() -> Self {
-        Self { host: "127.0.0.1".to_owned(), port: 8161, optional: true, host_names: Vec::new() }
+        Self { host: "127.0.0.1".to_owned(), port: 8161, tls: false, optional: true, host_names: Vec::new() }
     }
 }
 
 impl HttpConfig {
-    /// Reads `host:port`, a host alone or a port alone. The result is not optional.
+    /// Reads `host:port`, a host alone or a port alone. `https://` before a host turns TLS on. The result is not optional.
     pub fn from_address(text: &str) -> Option<Self> {
         let usual = Self { optional: false, ..Self::default() };
         let text = text.trim();
@@ -32,8 +34,11 @@ impl HttpConfig {
             return Some(Self { port: text.parse().ok()?, ..usual });
         }
         let uri = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
-        let address = Address::parse(&uri).ok().filter(|it| it.scheme == "http" && it.query.is_empty())?;
-        Some(Self { host: address.host.to_owned(), port: address.port.unwrap_or(usual.port), ..usual })
+        let address = Address::parse(&uri)
+            .ok()
+            .filter(|it| matches!(it.scheme, "http" | "https") && it.query.is_empty())?;
+        let tls = address.scheme == "https";
+        Some(Self { host: address.host.to_owned(), tls, port: address.port.unwrap_or(usual.port), ..usual })
     }
 }
 

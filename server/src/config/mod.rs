@@ -7,6 +7,7 @@ mod http;
 mod limit;
 mod notice;
 mod setting;
+mod tls;
 mod uri;
 mod value;
 mod xml;
@@ -23,6 +24,7 @@ pub use http::HttpConfig;
 pub use limit::{DiskLimit, parse_memory_limit};
 pub use notice::{ConfigError, Notice, Severity};
 pub use setting::StoreSetting;
+pub use tls::{TlsConfig, TlsOptions};
 pub use value::{ValueError, parse_duration, parse_size};
 
 /// Everything that a broker process needs to know to start.
@@ -43,6 +45,8 @@ pub struct Config {
     pub tmp_data_directory: Option<PathBuf>,
     /// Checks the logins of every connector and of HTTP.
     pub authenticator: Authenticator,
+    /// `sslContext`: the keys of whatever listens with TLS.
+    pub tls: TlsConfig,
     /// Where it listens.
     pub connectors: Vec<ConnectorConfig>,
     /// Where it serves the HTTP API and the console, if it does.
@@ -61,6 +65,7 @@ impl Default for Config {
             temp_usage: None,
             tmp_data_directory: None,
             authenticator: Authenticator::default(),
+            tls: TlsConfig::default(),
             connectors: ConnectorConfig::usual(),
             http: None,
         }

@@ -21,6 +21,8 @@ use tokio::time::{Instant, sleep, timeout};
 use super::caller::Peer;
 use super::{AppState, router};
 use crate::config::{Config, HttpConfig};
+use crate::net::End;
+use crate::tls::Acceptor;
 
 const MAX_CONNECTIONS: usize = 4096;
 /// For the request line and the headers together.
@@ -41,29 +43,30 @@ pub(crate) struct HttpListener {
     socket: TcpListener,
     pub(crate) address: SocketAddr,
     config: Arc<Config>,
+    tls: Option<Acceptor>,
 }
 
 impl HttpListener {
-    pub(crate) fn bind(http: &HttpConfig, config: &Config) -> io::Result<Self> {
+    pub(crate) fn bind(http: &HttpConfig, config: &Config, tls: Option<Acceptor>) -> io::Result<Self> {
         let socket = TcpListener::bind((http.host.as_str(), http.port))?;
         SockRef::from(&socket).listen(MAX_CONNECTIONS as i32)?;
         socket.set_nonblocking(true)?;
-        Ok(Self { address: socket.local_addr()?, socket, config: Arc::new(config.clone()) })
+        Ok(Self { address: socket.local_addr()?, socket, config: Arc::new(config.clone()), tls })
     }
 
     pub(crate) fn url(&self) -> String {
-        format!("http://{}", self.address)
+        format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.address)
     }
 
     /// Returns once `stopped` is set and the last answers have left.
     pub(crate) async fn serve(self, broker: Broker, stopped: watch::Receiver<bool>) {
-        let Self { socket, address, config } = self;
+        let Self { socket, address, config, tls } = self;
         let (done, ended) = oneshot::channel();
         let run = move || {
             let mut runtime = tokio::runtime::Builder::new_current_thread();
             let runtime = runtime.enable_all().max_blocking_threads(MAX_BLOCKING_THREADS).build()?;
             runtime.block_on(async {
-                accept(socket.try_into()?, AppState { broker, config, address, stopped }).await;
+                accept(socket.try_into()?, tls, AppState { broker, config, address, stopped }).await;
                 Ok(())
             })
         };
@@ -78,7 +81,7 @@ impl HttpListener {
     }
 }
 
-async fn accept(socket: tokio::net::TcpListener, state: AppState) {
+async fn accept(socket: tokio::net::TcpListener, tls: Option<Acceptor>, state: AppState) {
     let router = router(state.clone());
     let mut connections = JoinSet::new();
     let mut next_complaint = Instant::now();
@@ -106,7 +109,11 @@ async fn accept(socket: tokio::net::TcpListener, state: AppState) {
                 complain(format_args!("has {MAX_CONNECTIONS} connections, and turns away such as {peer}"));
             }
             Ok((stream, peer)) if tune(&stream).is_ok() => {
-                connections.spawn(serve_connection(stream, peer, router.clone(), state.stopped()));
+                let (router, stopped) = (router.clone(), state.stopped());
+                match tls.clone() {
+                    Some(tls) => connections.spawn(serve_within_tls(tls, stream, peer, router, stopped)),
+                    None => connections.spawn(serve_connection(stream, peer, router, stopped)),
+                };
             }
             Ok((_, peer)) => tracing::debug!("the HTTP connection from {peer} failed at once"),
         }
@@ -122,6 +129,20 @@ fn tune(stream: &tokio::net::TcpStream) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     SockRef::from(stream).set_tcp_user_timeout(Some(WRITE_TIMEOUT))?;
     stream.set_nodelay(true)
+}
+
+async fn serve_within_tls(
+    tls: Acceptor,
+    stream: tokio::net::TcpStream,
+    peer: SocketAddr,
+    router: Router,
+    stopped: impl Future<Output = ()>,
+) {
+    match tls.accept(Box::new(stream)).await {
+        Ok((stream, _)) => serve_connection(stream, peer, router, stopped).await,
+        Err(End::Quietly) => {}
+        Err(End::Fault(reason)) => tracing::warn!("closed the HTTPS connection from {peer}: {reason}"),
+    }
 }
 
 async fn serve_connection(

@@ -1,6 +1,5 @@
 //! One listening socket, and the life of the connections that it accepts.
 
-use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,8 +8,10 @@ use socket2::SockRef;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::error::Cause;
 use super::service::Service;
-use crate::config::ConnectorConfig;
+use crate::config::{ConnectorConfig, TlsConfig};
+use crate::tls::Acceptor;
 
 /// Room for the clients that all come back at once after a restart. The kernel may allow less.
 const BACKLOG: i32 = 4096;
@@ -25,14 +26,16 @@ pub(super) struct Listener {
     socket: tokio::net::TcpListener,
     pub(super) address: SocketAddr,
     pub(super) config: ConnectorConfig,
+    pub(super) tls: Option<Acceptor>,
 }
 
 impl Listener {
-    pub(super) fn bind(config: &ConnectorConfig) -> io::Result<Self> {
+    pub(super) fn bind(config: &ConnectorConfig, keys: &TlsConfig) -> Result<Self, Cause> {
+        let tls = config.tls.as_ref().map(|options| Acceptor::new(keys, options)).transpose()?;
         let socket = TcpListener::bind((config.host.as_str(), config.port))?;
         SockRef::from(&socket).listen(BACKLOG)?;
         socket.set_nonblocking(true)?;
-        Ok(Self { address: socket.local_addr()?, socket: socket.try_into()?, config: config.clone() })
+        Ok(Self { address: socket.local_addr()?, socket: socket.try_into()?, config: config.clone(), tls })
     }
 
     pub(super) async fn serve(self, service: Arc<Service>) {

@@ -16,7 +16,7 @@ const SIGNS: [(&[u8], Result<Language, &str>); 9] = [
     (b"\r\n", Ok(Language::Stomp)),
     (b"AMQP", Err("it speaks AMQP, which CairnMQ does not serve. Use an OpenWire, MQTT or STOMP client")),
     (b"GET ", Err("it speaks HTTP. A WebSocket client needs a ws:// connector")),
-    (b"\x16\x03", Err("it speaks TLS, and this connector does not")),
+    (b"\x16\x03", Err("it speaks TLS, and this connector does not. It needs an auto+ssl:// connector")),
 ];
 
 /// Returns the stream as it was before.

@@ -3,29 +3,38 @@
 use std::io;
 
 use crate::config::ConnectorConfig;
+use crate::tls::TlsError;
 
 /// A connector's address cannot be listened on.
 #[derive(Debug, thiserror::Error)]
-#[error("{name} cannot listen on {address}: {cause}. {}", advice(cause))]
+#[error("{name} cannot listen on {address}: {cause}")]
 pub struct ListenError {
     name: String,
     address: String,
-    cause: io::Error,
+    cause: Cause,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Cause {
+    #[error("{}. {}", .0, advice(.0))]
+    Socket(#[from] io::Error),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
 }
 
 impl ListenError {
-    pub(super) fn new(connector: &ConnectorConfig, cause: io::Error) -> Self {
+    pub(super) fn new(connector: &ConnectorConfig, cause: Cause) -> Self {
         let ConnectorConfig { name, host, port, .. } = connector;
         Self::of(format!("connector {name:?}"), host, *port, cause)
     }
 
-    pub(super) fn of(name: String, host: &str, port: u16, cause: io::Error) -> Self {
+    pub(super) fn of(name: String, host: &str, port: u16, cause: Cause) -> Self {
         let address = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
         Self { name, address, cause }
     }
 
     pub(super) fn is_port_taken(&self) -> bool {
-        self.cause.kind() == io::ErrorKind::AddrInUse
+        matches!(&self.cause, Cause::Socket(cause) if cause.kind() == io::ErrorKind::AddrInUse)
     }
 }
 

@@ -15,10 +15,12 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use self::accept::Listener;
+use self::error::Cause;
 pub use self::error::ListenError;
 use self::service::{Common, Service};
-use crate::config::{Config, ConnectorConfig};
+use crate::config::{Config, ConnectorConfig, TlsOptions};
 use crate::http::HttpListener;
+use crate::tls::Acceptor;
 
 /// The sockets of every connector. Clients can connect from [`Server::bind`] on, and are answered by
 /// [`Server::serve`].
@@ -37,10 +39,10 @@ impl Server {
     pub fn bind(config: &Config) -> Result<Self, ListenError> {
         let mut listeners = Vec::new();
         for connector in &config.connectors {
-            match Listener::bind(connector).map_err(|cause| ListenError::new(connector, cause)) {
+            match Listener::bind(connector, &config.tls).map_err(|cause| ListenError::new(connector, cause)) {
                 Ok(listener) => listeners.push(listener),
                 Err(error) if connector.optional && error.is_port_taken() => {
-                    tracing::warn!("starting without {}://, because {error}", connector.protocol.scheme());
+                    tracing::warn!("starting without {}://, because {error}", connector.scheme());
                 }
                 Err(error) => return Err(error),
             }
@@ -71,7 +73,8 @@ impl Server {
         let common = Arc::new(Common::start(broker, stopped));
         let mut listeners = JoinSet::new();
         for listener in self.listeners {
-            let service = Service::new(common.clone(), &listener.config, listener.address);
+            let service =
+                Service::new(common.clone(), &listener.config, listener.address, listener.tls.clone());
             listeners.spawn(listener.serve(Arc::new(service)));
         }
         if let Some(http) = http {
@@ -86,7 +89,9 @@ impl Server {
 fn bind_http(config: &Config) -> Result<Option<HttpListener>, ListenError> {
     let Some(http) = &config.http else { return Ok(None) };
     let error = |cause| ListenError::of("the HTTP server".to_owned(), &http.host, http.port, cause);
-    match HttpListener::bind(http, config).map_err(error) {
+    let tls = http.tls.then(|| Acceptor::new(&config.tls, &TlsOptions::default())).transpose();
+    let tls = tls.map_err(|cause| error(Cause::Tls(cause)))?;
+    match HttpListener::bind(http, config, tls).map_err(|cause| error(Cause::Socket(cause))) {
         Err(error) if http.optional && error.is_port_taken() => {
             tracing::warn!("starting without the console and the HTTP API, because {error} with --http");
             Ok(None)

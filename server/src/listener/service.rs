@@ -16,6 +16,7 @@ use crate::net::websocket::{self, Subprotocol};
 use crate::net::{End, Session, Stream, serve_connection};
 use crate::openwire::{self, OpenWireSession};
 use crate::stomp::{self, StompSession};
+use crate::tls::Acceptor;
 
 /// Each stage of a connection is boxed, so that its task holds only the one that it is in.
 type Stage<T> = Pin<Box<dyn Future<Output = T> + Send>>;
@@ -53,6 +54,7 @@ impl Common {
 pub(super) struct Service {
     common: Arc<Common>,
     config: ConnectorConfig,
+    tls: Option<Acceptor>,
     mqtt: Arc<mqtt::Settings>,
     openwire: Arc<openwire::Settings>,
 
@@ -61,7 +63,12 @@ pub(super) struct Service {
 }
 
 impl Service {
-    pub(super) fn new(common: Arc<Common>, config: &ConnectorConfig, address: SocketAddr) -> Self {
+    pub(super) fn new(
+        common: Arc<Common>,
+        config: &ConnectorConfig,
+        address: SocketAddr,
+        tls: Option<Acceptor>,
+    ) -> Self {
         let broker_name = common.broker.name();
         if matches!(config.protocol, Protocol::Mqtt | Protocol::WebSocket | Protocol::Auto) {
             // Wills and expiries are due whether or not a client comes.
@@ -74,6 +81,7 @@ impl Service {
             stomp: Arc::new(stomp::Settings::new(config, broker_name)),
             websocket: websocket::Settings::new(config, address),
             config: config.clone(),
+            tls,
             common,
         }
     }
@@ -96,6 +104,20 @@ impl Service {
 
     /// Does what comes before the session, and returns the stream that the session reads.
     fn open(self: Arc<Self>, stream: Stream) -> Stage<Result<(Language, Stream), End>> {
+        let Some(tls) = self.tls.clone() else { return self.open_protocol(stream) };
+        Box::pin(async move {
+            let (stream, name) = tokio::select! {
+                secured = tls.accept(stream) => secured?,
+                () = self.stopped() => return Err(End::Quietly),
+            };
+            if let Some(name) = name {
+                tracing::debug!("a client shows the certificate of {:?}", name.to_string());
+            }
+            self.open_protocol(stream).await
+        })
+    }
+
+    fn open_protocol(self: Arc<Self>, stream: Stream) -> Stage<Result<(Language, Stream), End>> {
         let language = match self.config.protocol {
             Protocol::OpenWire => Language::OpenWire,
             Protocol::Mqtt => Language::Mqtt,

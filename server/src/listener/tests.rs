@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use cairn_broker::Broker;
 use cairn_broker::store::MemoryStore;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
 use super::Server;
 use crate::client::{Client, ClientOptions};
 use crate::config::{Config, ConnectorConfig, Protocol};
+use crate::tls::{self, tests::Party};
 
 /// Only ends a test that would otherwise hang.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -38,7 +39,7 @@ async fn say(address: SocketAddr, bytes: &[u8]) -> TcpStream {
     socket
 }
 
-async fn read_until(socket: &mut TcpStream, end: &[u8]) {
+async fn read_until(socket: &mut (impl AsyncRead + Unpin), end: &[u8]) {
     let mut heard = Vec::new();
     while !heard.ends_with(end) {
         heard.push(socket.read_u8().await.unwrap_or_else(|_| panic!("only {}", heard.escape_ascii())));
@@ -59,6 +60,31 @@ async fn one_auto_port_serves_three_protocols_and_turns_amqp_away() {
         Client::connect(&format!("tcp://{address}"), &ClientOptions::default()).await.unwrap();
     })
     .await;
+}
+
+#[tokio::test]
+async fn every_protocol_is_served_within_tls() {
+    const UPGRADE: &[u8] = b"GET / HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\
+        Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\nSec-WebSocket-Protocol: mqtt\r\n\r\n";
+    let broker = Party::new("broker", None);
+    for (schemes, greeting, answer) in [
+        ("ssl nio+ssl", &b""[..], &b"ActiveMQ"[..]),
+        ("mqtt+ssl mqtt+nio+ssl auto+ssl", MQTT_CONNECT, b"\x20\x02\0\0"),
+        ("stomp+ssl stomp+nio+ssl auto+nio+ssl", STOMP_CONNECT, b"CONNECTED\n"),
+        ("wss", UPGRADE, b"HTTP/1.1 101"),
+    ] {
+        for scheme in schemes.split(' ') {
+            let config =
+                Config { tls: broker.trusting(&[]), ..listening_on(&format!("{scheme}://127.0.0.1:0")) };
+            with_server(config, async |address| {
+                let socket = Box::new(TcpStream::connect(address).await.unwrap());
+                let mut stream = tls::connect(socket, "localhost", &broker.trusted()).await.unwrap();
+                stream.write_all(greeting).await.unwrap();
+                read_until(&mut stream, answer).await;
+            })
+            .await;
+        }
+    }
 }
 
 #[tokio::test]

@@ -12,6 +12,7 @@ mod private;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use cairn_server::client::ClientOptions;
 use clap::Args;
 use tokio::runtime::{self, Runtime};
 
@@ -20,6 +21,7 @@ use super::pace::Meter;
 use super::report::Report;
 use super::scratch;
 use crate::process;
+use crate::remote::LoginArgs;
 use ledger::HEADER_BYTES;
 use openwire::Traffic;
 
@@ -38,9 +40,18 @@ pub(super) struct Options {
     place: Place,
 
     /// Drive this broker instead of a private one: tcp://HOST:PORT on a new queue, or mqtt://HOST:PORT with a
-    /// new persistent session. Either is removed afterwards
+    /// new persistent session. Either is removed afterwards. ssl:// and mqtt+ssl:// do the same with TLS
     #[arg(long, value_name = "URL", conflicts_with = "Place")]
     url: Option<String>,
+
+    #[command(flatten)]
+    login: LoginArgs,
+}
+
+/// A broker, and how to get in.
+struct Remote<'a> {
+    url: &'a str,
+    options: ClientOptions,
 }
 
 pub(super) fn run(options: &Options) -> Result<Report> {
@@ -55,25 +66,27 @@ pub(super) fn run(options: &Options) -> Result<Report> {
     load.describe(&mut report);
     options.pipeline.describe(&mut report);
     match &options.url {
-        Some(url) => drive(url, load, pipeline, &mut report)?,
+        Some(url) => drive(&Remote { url, options: options.login.options() }, load, pipeline, &mut report)?,
         None => {
             place.describe(&mut report);
             scratch::within(&place.dir, |folder| {
-                private::serve(folder, place, |url| drive(url, load, pipeline, &mut report))
+                private::serve(folder, place, |url| {
+                    drive(&Remote { url, options: ClientOptions::default() }, load, pipeline, &mut report)
+                })
             })?;
         }
     }
     Ok(report)
 }
 
-fn drive(url: &str, load: &Load, pipeline: usize, report: &mut Report) -> Result<()> {
+fn drive(remote: &Remote, load: &Load, pipeline: usize, report: &mut Report) -> Result<()> {
     let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-    if url.trim_start().to_ascii_lowercase().starts_with("mqtt") {
-        return mqtt::drive(&runtime, url, load, pipeline, report);
+    if remote.url.trim_start().to_ascii_lowercase().starts_with("mqtt") {
+        return mqtt::drive(&runtime, remote, load, pipeline, report);
     }
-    let mut traffic = runtime.block_on(Traffic::connect(url, load, pipeline))?;
+    let mut traffic = runtime.block_on(Traffic::connect(remote, load, pipeline))?;
     let measured = measure(&runtime, &mut traffic, load, report);
-    let removed = runtime.block_on(traffic.remove_queue(url));
+    let removed = runtime.block_on(traffic.remove_queue(remote));
     if let (Err(_), Err(left_behind)) = (&measured, &removed) {
         eprintln!("{left_behind:#}");
     }

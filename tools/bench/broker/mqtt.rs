@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::OVERHEAD_BYTES;
+use super::Remote;
 use super::ledger::{Bodies, Ledger};
 use super::patience::{AFTERMATH, PATIENCE, watched};
 use crate::bench::interrupt;
@@ -23,7 +24,7 @@ use crate::bench::report::Report;
 
 pub(super) fn drive(
     runtime: &Runtime,
-    url: &str,
+    remote: &Remote<'_>,
     load: &Load,
     pipeline: usize,
     report: &mut Report,
@@ -35,7 +36,7 @@ pub(super) fn drive(
     );
     // A broker need not take a client ID of more than 23 letters and digits.
     let name = format!("cairnmq{:010x}", fastrand::u64(..1 << 40));
-    let subscriber = runtime.block_on(connect(url, &name, true))?;
+    let subscriber = runtime.block_on(connect(remote, &name, true))?;
     let shared = Arc::new(Shared {
         topic: format!("cairnmq-bench/{name}"),
         pipeline,
@@ -44,7 +45,7 @@ pub(super) fn drive(
         progress: AtomicU64::new(0),
     });
     let mut traffic = Traffic { subscriber, writers: Vec::new(), shared };
-    let measured = runtime.block_on(traffic.prepare(url, &name, load)).and_then(|()| {
+    let measured = runtime.block_on(traffic.prepare(remote, &name, load)).and_then(|()| {
         let mut meter = Meter::new(load.limit());
         while !meter.is_done() {
             meter.round(load.messages_per_round(OVERHEAD_BYTES), |round| {
@@ -61,15 +62,15 @@ pub(super) fn drive(
         );
         Ok(())
     });
-    let removed = runtime.block_on(traffic.remove_session(url, &name));
+    let removed = runtime.block_on(traffic.remove_session(remote, &name));
     if let (Err(_), Err(left_behind)) = (&measured, &removed) {
         eprintln!("{left_behind:#}");
     }
     measured.and(removed)
 }
 
-async fn connect(url: &str, client_id: &str, persistent: bool) -> Result<MqttClient> {
-    Ok(timeout(PATIENCE, MqttClient::connect(url, client_id, persistent))
+async fn connect(remote: &Remote<'_>, client_id: &str, persistent: bool) -> Result<MqttClient> {
+    Ok(timeout(PATIENCE, MqttClient::connect(remote.url, client_id, persistent, &remote.options))
         .await
         .context("the broker does not answer")??)
 }
@@ -96,11 +97,11 @@ struct Writer {
 }
 
 impl Traffic {
-    async fn prepare(&mut self, url: &str, name: &str, load: &Load) -> Result<()> {
+    async fn prepare(&mut self, remote: &Remote<'_>, name: &str, load: &Load) -> Result<()> {
         let subscribe = async { Ok(self.subscriber.subscribe(&self.shared.topic).await?) };
         watched(&self.shared.progress, subscribe).await?;
         for number in 0..load.writers() as u32 {
-            let client = connect(url, &format!("{name}w{number}"), false).await?;
+            let client = connect(remote, &format!("{name}w{number}"), false).await?;
             self.writers.push(Writer { number, client, sent: 0 });
         }
         Ok(())
@@ -148,13 +149,13 @@ impl Traffic {
     }
 
     /// Removes the subscriber's session with whatever it still holds.
-    async fn remove_session(self, url: &str, name: &str) -> Result<()> {
+    async fn remove_session(self, remote: &Remote<'_>, name: &str) -> Result<()> {
         let mut goodbyes = JoinSet::new();
         for client in self.writers.into_iter().map(|writer| writer.client).chain([self.subscriber]) {
             goodbyes.spawn(timeout(AFTERMATH, client.close()));
         }
         goodbyes.join_all().await;
-        let remove = async { anyhow::Ok(connect(url, name, false).await?.close().await?) };
+        let remove = async { anyhow::Ok(connect(remote, name, false).await?.close().await?) };
         remove.await.with_context(|| {
             format!("cannot remove the session of {name} from the broker; remove it by hand")
         })

@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use cairn_broker::Destination;
-use cairn_server::client::{Client, ClientOptions, Consumer, ConsumerOptions, Producer, body};
+use cairn_server::client::{Client, Consumer, ConsumerOptions, Producer, body};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use super::Remote;
 use super::ledger::{Bodies, Ledger};
 use super::patience::{AFTERMATH, PATIENCE, SHORT_PATIENCE, watched};
 use crate::bench::interrupt;
@@ -48,12 +49,11 @@ struct Writer {
 
 impl Traffic {
     /// Connects, without creating anything on the broker yet.
-    pub(super) async fn connect(url: &str, load: &Load, pipeline: usize) -> Result<Self> {
-        let options = ClientOptions::default();
-        let reader = Client::connect(url, &options).await?;
+    pub(super) async fn connect(remote: &Remote<'_>, load: &Load, pipeline: usize) -> Result<Self> {
+        let reader = Client::connect(remote.url, &remote.options).await?;
         let mut connections = Vec::new();
         for _ in 0..load.writers() {
-            connections.push(Client::connect(url, &options).await?);
+            connections.push(Client::connect(remote.url, &remote.options).await?);
         }
         Ok(Self {
             queue: Destination::queue(format!("cairnmq-bench-{:032x}", fastrand::u128(..))),
@@ -149,7 +149,7 @@ impl Traffic {
     }
 
     /// Removes the queue with whatever it still holds.
-    pub(super) async fn remove_queue(self, url: &str) -> Result<()> {
+    pub(super) async fn remove_queue(self, remote: &Remote<'_>) -> Result<()> {
         // First, since a send still on its way would create the queue anew, and a consumer would keep it.
         let mut goodbyes = JoinSet::new();
         for client in self.connections.into_iter().chain([self.reader]) {
@@ -158,7 +158,7 @@ impl Traffic {
         goodbyes.join_all().await;
 
         let remove = async {
-            let client = Client::connect(url, &ClientOptions::default()).await?;
+            let client = Client::connect(remote.url, &remote.options).await?;
             client.remove_destination(self.queue.clone()).await?;
             Ok(client.close().await?)
         };

@@ -179,12 +179,13 @@ async fn a_server_of_another_protocol_or_a_mute_one_is_named_as_such() {
 }
 
 #[test]
-fn only_a_plain_tcp_url_is_taken() {
-    let host_and_port = |url| crate::client::host_and_port(url, &["tcp"], crate::client::DEFAULT_PORT);
+fn only_a_simple_url_is_taken() {
+    let host_and_port =
+        |url| crate::client::Target::parse(url, &crate::client::SCHEMES).map(|it| (it.host, it.port));
     assert_eq!(host_and_port("tcp://localhost"), Ok(("localhost", 61616)));
     for url in [
         "failover:(tcp://localhost:1)",
-        "ssl://localhost:1",
+        "ws://localhost:1",
         "tcp://localhost:1?a=b",
         "tcp://me:secret@localhost",
     ] {

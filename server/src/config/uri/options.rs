@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::tls;
 use crate::config::Protocol::{self, Auto, Mqtt, OpenWire, Stomp, WebSocket};
 use crate::config::value::{self, ValueError};
 use crate::config::{ConnectorConfig, Notice, Severity};
@@ -123,18 +124,15 @@ pub(super) fn apply(connector: &mut ConnectorConfig, name: &str, text: &str) -> 
     };
     if let Some((_, concerned, apply)) = OPTIONS.iter().find(|(names, ..)| names.contains(&name)) {
         if !concerned.contains(&connector.protocol) {
-            return no_effect(
-                Severity::Note,
-                &format!("it does not concern {}://", connector.protocol.scheme()),
-            );
+            return no_effect(Severity::Note, &format!("it does not concern {}://", connector.scheme()));
         }
         let cause = apply(connector, text).err()?;
         return Some(Notice::new(Severity::Error, format!("{name}={text:?}: {cause}")));
     }
+    let bare = name.strip_prefix("transport.").unwrap_or(name);
     match name {
-        _ if SOCKET_TUNING.contains(&name.strip_prefix("transport.").unwrap_or(name)) => {
-            no_effect(Severity::Note, "it tunes Java's sockets")
-        }
+        _ if tls::OPTIONS.contains(&bare) => tls::apply(connector, bare, text),
+        _ if SOCKET_TUNING.contains(&bare) => no_effect(Severity::Note, "it tunes Java's sockets"),
         _ if ENCODING_TUNING.contains(&name) => no_effect(Severity::Note, "each client picks its encoding"),
         _ if name.starts_with("websocket.") => {
             no_effect(Severity::Note, "it tunes Jetty, and wireFormat.maxFrameSize limits a message")
@@ -145,7 +143,10 @@ pub(super) fn apply(connector: &mut ConnectorConfig, name: &str, text: &str) -> 
         ),
         _ => {
             let applied = OPTIONS.iter().map(|(names, ..)| names[0]);
-            let hint = value::suggestion(name, applied.chain(SOCKET_TUNING).chain(ENCODING_TUNING));
+            let hint = value::suggestion(
+                name,
+                applied.chain(tls::OPTIONS).chain(SOCKET_TUNING).chain(ENCODING_TUNING),
+            );
             Some(Notice::new(
                 Severity::Error,
                 format!("the URI option {name:?} is unknown or not supported{hint}"),

@@ -77,7 +77,12 @@ fn a_wrong_uri_is_refused_with_its_cause() {
     for (uri, cause) in [
         ("mqtt://host", "mqtt://127.0.0.1:1883"),
         ("mqt://host:7", "`mqtt`"),
-        ("mqtt+ssl://host:7", "does not serve mqtt+ssl://"),
+        ("amqp+ssl://host:7", "does not serve amqp+ssl://"),
+        ("ssl://host:7?needClientAuth=maybe", "needClientAuth"),
+        ("ssl://host:7?needClientAut=true", "`needClientAuth`"),
+        ("ssl://host:7?transport.enabledProtocols=TLSv1,SSLv3", "It has TLSv1.3, TLSv1.2"),
+        ("wss://host:7?transport.enabledCipherSuites=SSL_RSA_WITH_RC4_128_SHA", "TLS_AES_128_GCM_SHA256"),
+        ("ssl://host:7?transport.verifyHostName=true", "Remove it"),
         ("ws://host:7?allowedOrigins=app.example", "https://app.example.com"),
         ("ws://host:7?allowedOrigins=https://*.example", "https://app.example.com"),
         ("ws://host:7?allowedOrigin=*", "`allowedOrigins`"),

@@ -24,6 +24,7 @@ pub(super) fn read(broker: &mut Element, config: &mut Config) {
     super::schedule::read(broker, config);
     broker.child("plugins", |plugins| read_plugins(plugins, config));
     broker.child("transportConnectors", |list| connectors::read(list, config));
+    broker.child("sslContext", |wrapper| super::ssl_context::read(wrapper, &mut config.tls));
     note_the_meaningless(broker);
     refuse_the_absent(broker);
 }
@@ -90,7 +91,6 @@ fn note_the_meaningless(broker: &mut Element) {
     );
     broker.no_effect(&["storeOpenWireVersion"], "the store has a format of its own");
     broker.no_effect(&["ioExceptionHandler"], "the broker always exits when its store fails");
-    broker.no_effect(&["sslContext"], "CairnMQ has no TLS, and skips the connectors that need it");
     broker.no_effect(
         &[
             "monitorConnectionSplits",

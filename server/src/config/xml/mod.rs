@@ -18,6 +18,7 @@ mod property_file;
 mod retroactive;
 mod schedule;
 mod slow_consumer;
+mod ssl_context;
 mod syntax;
 #[cfg(test)]
 mod tests;

@@ -54,7 +54,7 @@ impl Settings {
             },
             broker: BrokerInfo {
                 id: Some(broker_id.into()),
-                url: Some(format!("tcp://{address}").into()),
+                url: Some(format!("{}://{address}", if config.tls.is_some() { "ssl" } else { "tcp" }).into()),
                 name: Some(exception::shortened(broker_name)),
                 network_connection: false,
             },

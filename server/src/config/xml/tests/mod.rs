@@ -131,7 +131,7 @@ fn a_connector_takes_its_limits_from_its_uri() {
 
 #[test]
 fn a_connector_of_an_absent_protocol_is_skipped_with_a_warning() {
-    for scheme in ["amqp", "amqp+nio+ssl", "nio+ssl"] {
+    for scheme in ["amqp", "amqp+nio+ssl", "https"] {
         let (config, notices) =
             read(connector(&format!("name='x' uri='{scheme}://0.0.0.0:1?any=1'"))).unwrap();
         assert_eq!(config.connectors, []);
