@@ -61,7 +61,7 @@ impl From<Refusal> for ApiError {
             RefusalKind::InvalidClientId => (StatusCode::BAD_REQUEST, "invalid_client_id"),
             RefusalKind::Unsupported => (StatusCode::BAD_REQUEST, "unsupported"),
             RefusalKind::Forbidden => (StatusCode::FORBIDDEN, "forbidden"),
-            RefusalKind::UnknownTransaction => (StatusCode::NOT_FOUND, "not_found"),
+            RefusalKind::UnknownTransaction | RefusalKind::NotFound => (StatusCode::NOT_FOUND, "not_found"),
             RefusalKind::NoSpace => (StatusCode::INSUFFICIENT_STORAGE, "no_space"),
             RefusalKind::Stopping => (StatusCode::SERVICE_UNAVAILABLE, "stopping"),
             _ => (StatusCode::CONFLICT, "conflict"),

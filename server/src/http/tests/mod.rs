@@ -1,2 +1,3 @@
+mod actions;
 mod guards;
 pub(crate) mod harness;

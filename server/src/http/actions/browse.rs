@@ -1,0 +1,104 @@
+//! Reading messages without taking them.
+
+use cairn_broker::store::DurableName;
+use cairn_broker::{Action, Backlog, Cursor, Destination, Listed, Pick, Reply};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::{Paging, act, no_such_message, unexpected_reply};
+use crate::body::to_unicode;
+use crate::http::{ApiResult, Caller, Json, MessageJson, Path, Query};
+
+/// How much of a body a list shows.
+const PREVIEW_BYTES: usize = 1 << 10;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Filter {
+    /// A JMS selector. With one, a page may be short or empty though another follows.
+    selector: Option<String>,
+}
+
+/// A message in a queue or a durable subscription.
+#[derive(Serialize, ToSchema)]
+pub(super) struct BrowsedMessage {
+    /// Names it in the routes for one message.
+    id: String,
+    /// `waiting`, or `delivered` while a consumer or a transaction holds it.
+    state: &'static str,
+    /// Where it failed, if it is a dead letter.
+    origin: Option<String>,
+    message: MessageJson,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct BrowsedPage {
+    items: Vec<BrowsedMessage>,
+    next: Option<String>,
+}
+
+impl BrowsedMessage {
+    fn new(listed: &Listed, body_limit: usize) -> Self {
+        Self {
+            id: listed.handle.to_string(),
+            state: if listed.is_held { "delivered" } else { "waiting" },
+            origin: listed.origin.as_ref().map(|it| to_unicode(&it.to_string()).into_owned()),
+            message: MessageJson::new(&listed.message, listed.redeliveries, body_limit),
+        }
+    }
+}
+
+async fn page(
+    caller: &Caller,
+    backlog: Backlog,
+    paging: &Paging,
+    filter: Filter,
+) -> ApiResult<Json<BrowsedPage>> {
+    let pick = filter.selector.map_or(Pick::All, |text| Pick::Matching(text.into()));
+    let after = paging.after(|text| text.parse().ok())?.unwrap_or_default();
+    let action = Action::Browse { backlog, pick, after, limit: paging.limit()? };
+    let Reply::Messages(items, next) = act(caller, action).await? else { return Err(unexpected_reply()) };
+    let items = items.iter().map(|it| BrowsedMessage::new(it, PREVIEW_BYTES)).collect();
+    Ok(Json(BrowsedPage { items, next: next.map(|it| it.to_string()) }))
+}
+
+/// Lists a queue's messages in the order of delivery, with the first KiB of each body.
+#[utoipa::path(get, path = "/api/v1/queues/{name}/messages", tag = "queues",
+    params(("name" = String, Path), Paging, Filter),
+    responses((status = 200, description = "A page", body = BrowsedPage)))]
+pub(super) async fn browse_queue(
+    caller: Caller,
+    Path(name): Path<String>,
+    Query(paging): Query<Paging>,
+    Query(filter): Query<Filter>,
+) -> ApiResult<Json<BrowsedPage>> {
+    page(&caller, Backlog::Queue(Destination::queue(name)), &paging, filter).await
+}
+
+/// Lists the messages that a durable subscription has not acknowledged, with the first KiB of each body.
+#[utoipa::path(get, path = "/api/v1/subscriptions/{client_id}/{name}/messages", tag = "subscriptions",
+    params(("client_id" = String, Path), ("name" = String, Path), Paging, Filter),
+    responses((status = 200, description = "A page", body = BrowsedPage)))]
+pub(super) async fn browse_subscription(
+    caller: Caller,
+    Path((client_id, name)): Path<(String, String)>,
+    Query(paging): Query<Paging>,
+    Query(filter): Query<Filter>,
+) -> ApiResult<Json<BrowsedPage>> {
+    let name = DurableName { client_id: client_id.into(), name: name.into() };
+    page(&caller, Backlog::Subscription(name), &paging, filter).await
+}
+
+/// Shows one message with its whole body.
+#[utoipa::path(get, path = "/api/v1/queues/{name}/messages/{id}", tag = "queues",
+    params(("name" = String, Path), ("id" = String, Path)),
+    responses((status = 200, description = "The message", body = BrowsedMessage)))]
+pub(super) async fn show_message(
+    caller: Caller,
+    Path((name, id)): Path<(String, String)>,
+) -> ApiResult<Json<BrowsedMessage>> {
+    let (backlog, pick) = (Backlog::Queue(Destination::queue(name)), Pick::One(id.parse()?));
+    let action = Action::Browse { backlog, pick, after: Cursor::default(), limit: 1 };
+    let Reply::Messages(items, _) = act(&caller, action).await? else { return Err(unexpected_reply()) };
+    Ok(Json(BrowsedMessage::new(items.first().ok_or_else(no_such_message)?, usize::MAX)))
+}
