@@ -38,6 +38,7 @@ mod core;
 mod engine;
 mod link;
 mod message;
+pub mod monitor;
 mod scratch;
 mod selector;
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use super::Core;
 use super::dead_letter::Cause;
-use super::state::{InFlight, LinkId, Place};
+use super::state::{InFlight, LinkId, Place, Subscription};
 use crate::link::{Ack, AckKind, Refusal};
 use crate::store::Change;
 
@@ -50,8 +50,11 @@ impl Core {
     /// A subscription is done with a message that it had taken. Returns what the store must be told.
     pub(super) fn consume(&mut self, place: Place, bytes: u64) -> Option<Change> {
         let Place { subscription: id, number, .. } = place;
-        let subscription = self.subscriptions.get(&id).filter(|subscription| !subscription.fleeting)?;
-        let stream = subscription.stream;
+        let &Subscription { stream, fleeting, .. } = self.subscriptions.get(&id)?;
+        self.rolls.count_departure(&mut self.streams[stream]);
+        if fleeting {
+            return None;
+        }
         let lane = &mut self.streams[stream].lanes[place.lane];
         if lane.stored {
             lane.consumed += 1;

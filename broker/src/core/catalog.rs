@@ -105,6 +105,7 @@ impl Core {
         self.streams[subscription.stream].subscriptions.insert(id);
         self.names.durables.extend(subscription.name.clone().map(|name| (name, id)));
         self.subscriptions.insert(id, subscription);
+        self.enrol(id);
     }
 
     pub(super) fn subscription_names(&self, link: LinkId) -> Vec<Text> {
@@ -154,6 +155,7 @@ impl Core {
                     .for_each(|it| lane.release(it, &mut self.usage));
             }
         }
+        self.strike_off(id);
         self.forget_subscription(id);
         self.pipeline.commit(vec![Change::Unsubscribe(id)]);
     }
@@ -169,6 +171,8 @@ impl Core {
     }
 
     pub(super) fn close_stream(&mut self, id: StreamId) {
+        let ending = self.streams.get(&id).map(|stream| stream.subscriptions.clone());
+        ending.into_iter().flatten().for_each(|subscription| self.strike_off(subscription));
         let Some(mut stream) = self.streams.remove(&id) else { return };
         stream.lanes.iter_mut().for_each(|lane| lane.clear(&mut self.usage));
         self.usage.counted -= stream.counted;

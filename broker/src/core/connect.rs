@@ -110,6 +110,7 @@ impl Core {
         self.clients.by_id.insert(spec.id.clone(), link);
         self.clients.by_client_id.extend(spec.client_id.clone().map(|client_id| (client_id, link)));
         let spec = Arc::new(spec.clone());
+        self.rolls.add_connection(link, self.now);
         self.advise_connected(&spec);
         self.connections[link].spec = Some(spec);
         Ok(())
@@ -137,6 +138,7 @@ impl Core {
         for temporary in mem::take(&mut self.connections[link].temporaries) {
             self.destroy(&temporary);
         }
+        self.rolls.remove_connection(link);
         self.advise_disconnected(&spec);
         self.clients.by_id.remove(&spec.id);
         if let Some(client_id) = &spec.client_id {

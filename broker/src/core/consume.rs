@@ -227,6 +227,7 @@ impl Core {
             self.pipeline.commit_lazily(Change::Presence { subscription: id, offline_since: None }, self.now);
             self.pass_removed(id);
         }
+        self.enrol(id);
         self.watch_consumer(consumer, id);
         self.mark_dirty(id);
     }
@@ -288,6 +289,8 @@ impl Core {
         let before = subscription.readers.len();
         subscription.remove_reader(consumer);
         self.readers -= before - subscription.readers.len();
+        self.enrol(id);
+        let subscription = &mut self.subscriptions[id];
         if !subscription.readers.is_empty() {
             return self.mark_dirty(id);
         }

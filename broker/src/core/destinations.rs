@@ -114,6 +114,7 @@ impl Core {
         let serial = next(&mut self.destinations.last_serial);
         self.destinations.known.insert(destination.clone(), Known { serial, owner: None, idle: None });
         self.destinations.topics += usize::from(is_topic);
+        self.rolls.add_destination(destination, serial);
         self.destination_added(destination);
     }
 
@@ -194,6 +195,7 @@ impl Core {
         self.forget_history(destination);
         if let Some(known) = self.destinations.known.remove(destination) {
             self.destinations.topics -= usize::from(!destination.is_queue());
+            self.rolls.remove_destination(destination, known.serial);
             self.destination_removed(destination, known.owner);
         }
     }

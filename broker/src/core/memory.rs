@@ -153,7 +153,7 @@ impl Core {
         let bytes = (size as u64).next_multiple_of(BLOCK_BYTES);
         self.check_scratch(bytes)?;
         let last = entries.last().ok_or(None)?.number;
-        let page = SpilledPage { file: next(&mut self.spills.last_file), bytes, last, wanted: 0 };
+        let page = SpilledPage { file: next(&mut self.spills.last_file), bytes, last, since: 0, wanted: 0 };
         self.streams[id].lanes[index].is_spilling = true;
         self.usage.temp += bytes;
         self.spills.in_flight += 1;

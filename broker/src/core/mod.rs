@@ -19,6 +19,7 @@ mod errand;
 mod eviction;
 mod expiry;
 mod groups;
+mod inspect;
 mod limits;
 mod load;
 mod manage;
@@ -47,6 +48,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 #[cfg(test)]
 pub(crate) use errand::Report;
+pub(crate) use inspect::{Oldest, QueueSight, SubscriptionSight, Walk};
 pub(crate) use pipeline::Write;
 #[cfg(test)]
 pub(crate) use schedule::is_job_queue;
@@ -111,6 +113,7 @@ pub(crate) struct Core {
     schedule: schedule::Schedule,
     branches: Branches,
     operations: manage::Operations,
+    rolls: inspect::Rolls,
 
     pipeline: Pipeline,
     errands: VecDeque<Task>,

@@ -117,6 +117,9 @@ impl Core {
         &mut self,
         Publication { id, message, slots, unstored, is_on_topic, copies }: Publication,
     ) {
+        if is_on_topic {
+            self.rolls.count_published(&message.destination);
+        }
         if is_on_topic && self.keeps_history(&message.destination) {
             self.record(id, &message);
             self.catch_up(id, &message, &unstored);
@@ -138,7 +141,8 @@ impl Core {
     pub(super) fn reveal(&mut self, slot: Slot, entry: impl FnOnce() -> Option<Entry>) {
         let Some(stream) = self.streams.get_mut(&slot.stream) else { return };
         let index = stream.lane(slot.lane, true);
-        stream.lanes[index].last = slot.number;
+        let before = std::mem::replace(&mut stream.lanes[index].last, slot.number);
+        self.rolls.count_arrivals(stream, slot.number.saturating_sub(before));
         if !stream.active.is_empty() {
             if let Some(entry) = entry() {
                 stream.lanes[index].keep(entry, stream.active.len(), &mut self.usage);
@@ -149,6 +153,7 @@ impl Core {
 
     pub(super) fn append_unstored(&mut self, stream_id: StreamId, id: u64, message: &Arc<Message>) {
         let Some(stream) = self.streams.get_mut(&stream_id) else { return };
+        self.rolls.count_arrivals(stream, 1);
         let index = stream.lane(stream.priority_for(message.priority), false);
         let lane = &mut stream.lanes[index];
         lane.last = next(&mut lane.assigned);

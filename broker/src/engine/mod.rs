@@ -3,6 +3,7 @@
 //! A send crosses threads twice: to the writer, and back to its connection.
 
 mod link;
+mod monitor;
 mod shared;
 mod workers;
 
@@ -15,6 +16,7 @@ use cairn_disk::RealDisk;
 use parking_lot::Mutex;
 
 pub use link::Link;
+pub use monitor::Monitor;
 
 use crate::config::{BrokerConfig, Principal, Right, Rights};
 use crate::core::Core;
@@ -35,6 +37,7 @@ struct Running {
     /// Each worker has its own handle, so the store is let go when they have ended.
     store: Mutex<Option<Arc<dyn Store>>>,
     workers: Mutex<Vec<JoinHandle<()>>>,
+    findings: monitor::Findings,
 }
 
 impl Broker {
@@ -51,6 +54,7 @@ impl Broker {
             shared,
             store: Mutex::new(Some(store.clone())),
             workers: Mutex::default(),
+            findings: monitor::Findings::new(),
         };
         for (name, work) in workers::ALL {
             let (shared, store) = (running.shared.clone(), store.clone());
@@ -88,6 +92,11 @@ impl Broker {
     /// A new connection to it.
     pub fn link(&self) -> Link {
         Link::open(self.0.shared.clone())
+    }
+
+    /// What an operator can see of it.
+    pub fn monitor(&self) -> Monitor<'_> {
+        Monitor(&self.0)
     }
 
     /// Waits until the store fails, and returns why. By then every link is closed.

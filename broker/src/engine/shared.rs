@@ -9,11 +9,13 @@ use smallvec::SmallVec;
 
 use crate::core::{Core, LinkId};
 use crate::message::Millis;
+use crate::monitor::LatencyCounter;
 use crate::scratch::Scratch;
 
 pub(super) struct Shared {
     state: Mutex<State>,
     pub(super) scratch: Option<Scratch>,
+    pub(super) syncs: LatencyCounter,
     pub(super) writer: Condvar,
     pub(super) reader: Condvar,
     pub(super) janitor: Condvar,
@@ -48,6 +50,7 @@ impl Shared {
         Self {
             state: Mutex::new(state),
             scratch,
+            syncs: LatencyCounter::default(),
             writer: Condvar::new(),
             reader: Condvar::new(),
             janitor: Condvar::new(),

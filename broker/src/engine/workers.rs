@@ -22,7 +22,9 @@ fn write(shared: &Shared, store: &dyn Store) -> Result<(), StoreError> {
         job = match job {
             Some(Write::Commit(commits)) => {
                 if !commits.is_empty() {
+                    let began = Instant::now();
                     store.commit(&commits)?;
+                    shared.syncs.record(began.elapsed());
                 }
                 shared.change(|state| {
                     state.core.committed();

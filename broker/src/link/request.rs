@@ -116,6 +116,8 @@ pub struct ConnectionSpec {
     pub resends: bool,
     /// Whether it replaces a connection that has its client ID, instead of being refused.
     pub steals_link: bool,
+    /// What it speaks, for an operator to see.
+    pub protocol: &'static str,
     /// Where it comes from, for messages and the log.
     pub address: Text,
 }
@@ -130,6 +132,7 @@ impl ConnectionSpec {
             principal: None,
             resends: false,
             steals_link: false,
+            protocol: "internal",
             address: address.into(),
         }
     }
@@ -176,6 +179,8 @@ pub struct ConsumerSpec {
     /// Stands for the client ID in the name of a durable subscription, which consumers then share like a
     /// queue. Such a consumer is not merged.
     pub shared_as: Option<Text>,
+    /// The QoS that an MQTT client subscribed with, for an operator to see.
+    pub mqtt_qos: Option<u8>,
 }
 
 impl ConsumerSpec {
@@ -195,6 +200,7 @@ impl ConsumerSpec {
             pending_limit: 0,
             merged: false,
             shared_as: None,
+            mqtt_qos: None,
         }
     }
 }

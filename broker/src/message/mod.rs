@@ -184,4 +184,9 @@ impl Message {
             + self.properties.encoded().len()
             + self.body.as_ref().map_or(0, Bytes::len)
     }
+
+    /// When it began to wait, or 0 if nothing says so.
+    pub(crate) fn age_from(&self) -> Millis {
+        if self.arrival == 0 { self.timestamp } else { self.arrival }
+    }
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::{
     Catalog, Change, Commit, Entry, Expiry, Lane, Limit, NumberSet, Page, Room, Slot, Store, StoreError,
-    StreamId, StreamState, SubscriptionId, SubscriptionState,
+    StoreStatus, StreamId, StreamState, SubscriptionId, SubscriptionState,
 };
 use crate::message::{Message, Millis};
 
@@ -178,6 +178,10 @@ fn page(entries: impl Iterator<Item = Entry>, limit: Limit) -> Page {
 }
 
 impl Store for MemoryStore {
+    fn status(&self) -> Result<StoreStatus, StoreError> {
+        Ok(StoreStatus::new("memory"))
+    }
+
     fn catalog(&self) -> Result<Catalog, StoreError> {
         Ok(self.0.lock().catalog.clone())
     }

@@ -7,6 +7,7 @@ pub(crate) mod codec;
 mod journal;
 mod memory;
 mod number_set;
+mod status;
 
 use std::sync::Arc;
 
@@ -23,6 +24,7 @@ pub use journal::{AckPosition, JournalStore, JournalStoreConfig, SyncStrategy};
 pub use journal::{Backup, inspect};
 pub use memory::MemoryStore;
 pub use number_set::NumberSet;
+pub use status::{SegmentStatus, StoreStatus};
 
 use crate::message::{Message, Millis};
 
@@ -34,8 +36,9 @@ pub const MAX_VALUE_BYTES: usize = 8 << 20;
 /// A store of messages, subscriptions and keyed records.
 ///
 /// Every call blocks, and a store has no thread or clock of its own. One thread calls `commit` and
-/// `claim`, a second reads, and a third calls `maintain`, all at once: none should hold up the others
-/// while it waits for a disk. An error means that the store can no longer be trusted, and stops the broker.
+/// `claim`, a second reads, a third calls `maintain`, and a fourth reads for an operator, all at once: none
+/// should hold up the others while it waits for a disk. An error means that the store can no longer be
+/// trusted, and stops the broker.
 pub trait Store: Send + Sync {
     /// The catalog, as of the last commit.
     fn catalog(&self) -> Result<Catalog, StoreError>;
@@ -98,6 +101,27 @@ pub trait Store: Send + Sync {
     /// Does a bounded piece of the background work that is due, and returns when to call again: at
     /// the latest then, and at once if that is `now`. Here `now` is any clock that never steps back.
     fn maintain(&self, now: Millis) -> Result<Millis, StoreError>;
+
+    /// Its totals, for an operator.
+    fn status(&self) -> Result<StoreStatus, StoreError> {
+        Ok(StoreStatus::new("other"))
+    }
+
+    /// Where a subscription stands in a lane, in a store that has a journal. `None` also if it does not
+    /// exist, or the lane has had no message.
+    fn ack_position(&self, _subscription: SubscriptionId, _lane: Lane) -> Option<AckPosition> {
+        None
+    }
+
+    /// Up to `count` segments from number `from` on, with their holders as they were last counted.
+    fn segments(&self, _from: u64, _count: usize) -> Result<Vec<SegmentStatus>, StoreError> {
+        Ok(Vec::new())
+    }
+
+    /// Does a bounded piece of counting who holds each segment, and returns whether that has finished a count.
+    fn count_holders(&self) -> Result<bool, StoreError> {
+        Ok(true)
+    }
 
     /// Makes everything durable and leaves the store quick to open. No other call runs or follows.
     fn close(&self) -> Result<(), StoreError>;

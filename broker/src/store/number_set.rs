@@ -35,6 +35,21 @@ impl NumberSet {
         self.highest - self.gaps.len()
     }
 
+    /// How many of the numbers from 1 to `last` are in neither set.
+    pub(crate) fn count_in_neither(&self, other: &Self, last: u64) -> u64 {
+        let (low, high) = if self.highest <= other.highest { (self, other) } else { (other, self) };
+        let above_both = last.saturating_sub(high.highest);
+        if high.gaps.is_empty() {
+            return above_both;
+        }
+        let above_low = high.gaps.rank(last).saturating_sub(high.gaps.rank(low.highest));
+        let in_both = match low.highest <= last {
+            true => low.gaps.intersection_len(&high.gaps),
+            false => (&low.gaps & &high.gaps).rank(last),
+        };
+        above_both + above_low + in_both
+    }
+
     /// Whether `number` is in the set. Numbers start at 1, so 0 always counts as in.
     pub fn contains(&self, number: u64) -> bool {
         number <= self.highest && !self.gaps.contains(number)
@@ -123,6 +138,21 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
+
+    #[test]
+    fn counts_what_two_sets_both_lack() {
+        for seed in 0..500 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let [one, other] = [(); 2].map(|()| {
+                let mut set = NumberSet::through(random.u64(0..20));
+                (0..random.u8(0..8)).for_each(|_| _ = set.insert(random.u64(1..40)));
+                set
+            });
+            let last = random.u64(0..50);
+            let lacking = (1..=last).filter(|&number| !one.contains(number) && !other.contains(number));
+            assert_eq!(one.count_in_neither(&other, last), lacking.count() as u64, "seed {seed}");
+        }
+    }
 
     #[test]
     fn agrees_with_a_plain_set() {

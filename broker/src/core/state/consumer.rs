@@ -95,6 +95,11 @@ impl Consumer {
         self.unacked.iter().map(|delivery| delivery.place)
     }
 
+    /// Its deliveries that are not acknowledged, oldest first.
+    pub(in crate::core) fn held(&self) -> &VecDeque<InFlight> {
+        &self.unacked
+    }
+
     /// How many more deliveries it would take.
     pub(in crate::core) fn spare_prefetch(&self) -> usize {
         if self.has_room() { (self.prefetch as usize).saturating_sub(self.buffered).max(1) } else { 0 }

@@ -65,6 +65,8 @@ pub(in crate::core) struct SpilledPage {
     pub(in crate::core) file: u64,
     pub(in crate::core) bytes: u64,
     pub(in crate::core) last: u64,
+    /// When the first of its messages reached the broker.
+    pub(in crate::core) since: Millis,
     /// The sum of its messages' [`Kept::wanted`].
     pub(in crate::core) wanted: usize,
 }
@@ -183,6 +185,7 @@ impl Lane {
 
     /// The oldest messages of the tail are in `page` now.
     pub(in crate::core) fn spilled(&mut self, mut page: SpilledPage, usage: &mut Usage) {
+        page.since = self.entries().next().map_or(0, |entry| entry.message.age_from());
         while self.tail.keys().next().is_some_and(|&number| number <= page.last) {
             page.wanted += self.pop_oldest(usage).unwrap_or(0);
         }

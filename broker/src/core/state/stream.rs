@@ -30,6 +30,9 @@ pub(in crate::core) struct Stream {
     pub(in crate::core) laggard: Option<SubscriptionId>,
     /// Set if its non-durable subscriber has a pending limit.
     pub(in crate::core) evictor: Option<Box<Evictor>>,
+    /// How many messages have reached a queue since the start, and how many have left it.
+    pub(in crate::core) enqueued: u64,
+    pub(in crate::core) dequeued: u64,
 }
 
 impl Stream {
@@ -48,6 +51,8 @@ impl Stream {
             counted: 0,
             laggard: None,
             evictor: None,
+            enqueued: 0,
+            dequeued: 0,
         }
     }
 

@@ -89,6 +89,11 @@ impl Subscription {
         }
     }
 
+    /// How many of a lane's messages wait for a consumer.
+    pub(in crate::core) fn count_available(&self, index: LaneIndex, lane: &Lane) -> u64 {
+        lane.removed.count_in_neither(self.taken.get(index).unwrap_or(&NumberSet::default()), lane.last)
+    }
+
     /// Whether this message waits for a consumer.
     pub(in crate::core) fn is_available(&self, index: LaneIndex, lane: &Lane, number: u64) -> bool {
         !self.taken.get(index).is_some_and(|taken| taken.contains(number)) && !lane.removed.contains(number)

@@ -135,6 +135,9 @@ impl Core {
             let (bytes, priority) = (message.size() as u64, message.priority);
             parked.held.push(Held { id, bytes, priority, streams, is_for_queue });
         }
+        for copy in routed.all().filter(|copy| copy.is_on_topic) {
+            self.rolls.count_published(&copy.message.destination);
+        }
         if let Some(stream) = staging {
             let id = next(&mut self.ids.message);
             self.append_unstored(stream, id, message);

@@ -3,8 +3,8 @@
 //! Invariant: the journal is the only truth. A record reaches the state only after the journal has it, and
 //! the index can be deleted at any moment.
 //!
-//! Locks are taken in this order: `upkeep`, `reading` or `writer`, `state`. The last is never held during a
-//! sync or a read of messages.
+//! Locks are taken in this order: `upkeep`, `reading` or `writer` or `census`, `state`. The last is never held
+//! during a sync or a read of messages.
 
 mod apply;
 mod commit;
@@ -13,6 +13,7 @@ mod damage;
 mod error;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod holders;
 mod keys;
 mod ledger;
 pub mod offline;
@@ -23,6 +24,7 @@ mod recovery;
 mod room;
 mod snapshot_file;
 mod state;
+mod status;
 mod tables;
 mod upkeep;
 
@@ -43,6 +45,7 @@ use self::recovery::Recovered;
 use self::state::State;
 use self::upkeep::Upkeep;
 use super::{Catalog, Change, Commit, Expiry, Lane, Limit, Page, Room, Store, StoreError, SubscriptionId};
+use super::{SegmentStatus, StoreStatus};
 use crate::message::Millis;
 
 /// A [`Store`] in one directory, which it locks. Dropping it is as safe as kill -9.
@@ -56,6 +59,7 @@ pub struct JournalStore {
     reading: RwLock<()>,
     /// Held from appending until applying, so that records are applied in the journal's order.
     writer: Mutex<Writer>,
+    census: Mutex<status::Census>,
     state: Mutex<State>,
     /// A claim has been refused, so cleanup must not wait for its interval.
     short_of_space: AtomicBool,
@@ -94,15 +98,11 @@ impl JournalStore {
             upkeep: Mutex::default(),
             reading: RwLock::default(),
             writer: Mutex::default(),
+            census: Mutex::default(),
             state: Mutex::new(state),
             short_of_space: AtomicBool::new(false),
             failure: OnceLock::new(),
         }
-    }
-
-    /// Where a subscription stands in a lane. `None` if it does not exist, or the lane has had no message.
-    pub fn ack_position(&self, subscription: SubscriptionId, lane: Lane) -> Option<AckPosition> {
-        Some(self.state.lock().ledger.backlog(subscription, lane)?.ack_position())
     }
 
     fn state(&self) -> Result<MutexGuard<'_, State>> {
@@ -197,6 +197,22 @@ impl Store for JournalStore {
 
     fn maintain(&self, now: Millis) -> Result<Millis, StoreError> {
         self.guard(|| self.upkeep.lock().step(self, now))
+    }
+
+    fn status(&self) -> Result<StoreStatus, StoreError> {
+        Ok(self.totals()?)
+    }
+
+    fn ack_position(&self, subscription: SubscriptionId, lane: Lane) -> Option<AckPosition> {
+        Some(self.state.lock().ledger.backlog(subscription, lane)?.ack_position())
+    }
+
+    fn segments(&self, from: u64, count: usize) -> Result<Vec<SegmentStatus>, StoreError> {
+        Ok(self.describe_segments(from, count)?)
+    }
+
+    fn count_holders(&self) -> Result<bool, StoreError> {
+        self.guard(|| self.step_census())
     }
 
     fn close(&self) -> Result<(), StoreError> {

@@ -64,6 +64,7 @@ impl MqttSession {
         self.presence = Some(self.shared.arrive(Subject::Session(self.owner.client_id.clone())));
 
         let mut spec = ConnectionSpec::new(self.publisher.id.connection.clone(), self.peer.clone());
+        spec.protocol = "mqtt";
         spec.client_id = Some(self.owner.client_id.clone());
         spec.user_name = connect.user_name.take().map(Into::into);
         spec.steals_link = self.settings.steals_links;

@@ -190,6 +190,7 @@ impl MqttSession {
         let prefetch = if membership.is_some() { window.min(SHARED_PREFETCH) } else { window };
         let mut spec = ConsumerSpec::new(id, filter.destination(), prefetch as u32);
         spec.selector = filter.selector().map(Into::into);
+        spec.mqtt_qos = Some(subscription.options.qos as u8);
         if membership.is_some() {
             let text = &subscription.filter;
             tell(&mut effects.requests, stored::put(stored::share_key(text), text.to_string()));

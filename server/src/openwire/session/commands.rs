@@ -156,6 +156,7 @@ impl OpenWireSession {
             _ => return Err(illegal("this socket already carries a connection; open another")),
         }
         let mut spec = ConnectionSpec::new(info.id.clone(), self.peer.clone());
+        spec.protocol = "openwire";
         spec.client_id.clone_from(&info.client_id);
         spec.user_name = info.user_name;
         spec.resends = info.fault_tolerant;

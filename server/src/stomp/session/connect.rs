@@ -55,6 +55,7 @@ impl StompSession {
         self.login = Some(Login { client_id: text("client-id"), its_beat, our_beat, grace_percent });
 
         let mut spec = ConnectionSpec::new(self.producer.connection.clone(), self.peer.clone());
+        spec.protocol = "stomp";
         spec.client_id = Some(self.client_id().clone());
         spec.user_name = text("login");
         spec.steals_link = self.settings.steals_links;

@@ -305,6 +305,27 @@ impl Ledger {
         Some(Backlog { stream: subscription.stream, numbers, position: subscription.position(lane) })
     }
 
+    pub(super) fn key_of(&self, stream: StreamId) -> Option<&StreamKey> {
+        Some(&self.streams.get(&stream)?.key)
+    }
+
+    /// A stream's subscriptions, in order, from `from` on.
+    pub(super) fn readers(
+        &self,
+        stream: StreamId,
+        from: SubscriptionId,
+    ) -> impl Iterator<Item = SubscriptionId> {
+        self.streams.get(&stream).into_iter().flat_map(move |stream| stream.readers.range(from..)).copied()
+    }
+
+    pub(super) fn name_of(&self, id: SubscriptionId) -> Option<&DurableName> {
+        self.subscriptions.get(&id)?.name.as_ref()
+    }
+
+    pub(super) fn acked(&self, id: SubscriptionId, lane: Lane) -> Option<&NumberSet> {
+        Some(&self.subscriptions.get(&id)?.position(lane)?.acked)
+    }
+
     /// Whether any subscription waits for this place.
     pub(super) fn is_pending(&self, slot: Slot) -> bool {
         let numbers = self.streams.get(&slot.stream).and_then(|stream| stream.lanes.get(&slot.lane));

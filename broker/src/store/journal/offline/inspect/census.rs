@@ -4,32 +4,20 @@ use std::collections::BTreeMap;
 
 use roaring::RoaringTreemap;
 
-use super::{DestinationReport, HolderReport, ShareReport};
+use super::DestinationReport;
 use crate::store::journal::error::Result;
+use crate::store::journal::holders::{Holding, Tally};
 use crate::store::journal::keys;
 use crate::store::journal::state::State;
 use crate::store::journal::tables::{Shared, SlotRow};
 use crate::store::{Catalog, Lane, Slot, StreamId, SubscriptionState};
 
 const ROWS_AT_ONCE: usize = 4096;
-const HOLDERS_MAX: usize = 20;
-const SHARES_MAX: usize = 3;
 
 pub(super) struct Census {
     pub(super) destinations: Vec<DestinationReport>,
     pub(super) segments: BTreeMap<u64, Tally>,
 }
-
-/// What keeps one segment.
-#[derive(Default)]
-pub(super) struct Tally {
-    pub(super) holders: Vec<HolderReport>,
-    pub(super) more_holders: u64,
-    pub(super) held: u64,
-}
-
-/// One stream's pending numbers that need a record in one segment.
-type Numbers = BTreeMap<Lane, RoaringTreemap>;
 
 impl Census {
     /// The rows of dead messages must have been reaped.
@@ -53,19 +41,14 @@ impl Census {
             // A message that matches several selectors is in several streams.
             let mut counted = RoaringTreemap::new();
             for stream in streams {
-                let mut segments = BTreeMap::<u64, Numbers>::new();
+                let mut segments = BTreeMap::<u64, Holding>::new();
                 for_each_message(state, stream, |slot, row| {
                     if row.references == 1 || counted.insert(row.stored.id) {
                         report.depth += 1;
                         report.bytes += u64::from(row.stored.location.length);
                     }
                     for at in row.locations() {
-                        segments
-                            .entry(at.segment)
-                            .or_default()
-                            .entry(slot.lane)
-                            .or_default()
-                            .insert(slot.number);
+                        segments.entry(at.segment).or_default().add_message(slot.lane, slot.number);
                     }
                     done += 1;
                     if done % ROWS_AT_ONCE as u64 == 0 {
@@ -74,13 +57,12 @@ impl Census {
                 })?;
                 let readers = durable.get(&stream).map_or(&[][..], Vec::as_slice);
                 report.durable_subscriptions += readers.len() as u64;
-                for (segment, numbers) in segments {
-                    let (tally, holder) = (
-                        census.segments.entry(segment).or_default(),
-                        holder(&report.destination, &numbers, readers),
-                    );
-                    tally.more_holders +=
-                        keep_largest(&mut tally.holders, HOLDERS_MAX, holder, |it| it.messages);
+                for (segment, mut holding) in segments {
+                    for (name, acked) in readers.iter().filter_map(|it| Some((it.name.as_ref()?, &it.acked)))
+                    {
+                        holding.add_reader(name, |lane| Some(&acked.iter().find(|own| own.0 == lane)?.1));
+                    }
+                    census.segments.entry(segment).or_default().add(&report.destination, holding);
                 }
             }
             census.destinations.push(report);
@@ -130,42 +112,4 @@ fn for_each_message(state: &mut State, stream: StreamId, mut visit: impl FnMut(S
         let Some(&(last, _)) = rows.get(ROWS_AT_ONCE - 1) else { return Ok(()) };
         from = [&keys::slot(last)[..], &[0]].concat();
     }
-}
-
-fn holder(destination: &str, numbers: &Numbers, readers: &[&SubscriptionState]) -> HolderReport {
-    let lanes: Vec<_> = (numbers.iter())
-        .filter_map(|(&lane, set)| Some((lane, set, set.min()?, set.max()?, set.len())))
-        .collect();
-    let (mut largest, mut more_subscriptions) = (Vec::new(), 0);
-    for reader in readers {
-        let waiting = lanes.iter().map(|&(lane, set, first, last, count)| {
-            match reader.acked.iter().find(|own| own.0 == lane).filter(|own| own.1.highest() >= first) {
-                Some((_, acked)) => {
-                    acked.missing_runs(first, last).map(|run| set.rank(run.1) - set.rank(run.0 - 1)).sum()
-                }
-                None => count,
-            }
-        });
-        let messages: u64 = waiting.sum();
-        if let Some(name) = reader.name.as_ref().filter(|_| messages > 0) {
-            more_subscriptions += keep_largest(&mut largest, SHARES_MAX, (name, messages), |it| it.1);
-        }
-    }
-    let subscriptions = largest.into_iter().map(|(name, messages)| ShareReport {
-        client_id: name.client_id.to_string(),
-        name: name.name.to_string(),
-        messages,
-    });
-    HolderReport {
-        destination: destination.to_owned(),
-        messages: lanes.iter().map(|&(.., count)| count).sum(),
-        subscriptions: subscriptions.collect(),
-        more_subscriptions,
-    }
-}
-
-/// Adds to a list in descending order, and returns how many fell off its end.
-fn keep_largest<T>(list: &mut Vec<T>, length: usize, item: T, size: impl Fn(&T) -> u64) -> u64 {
-    list.insert(list.partition_point(|other| size(other) >= size(&item)), item);
-    list.drain(length.min(list.len())..).count() as u64
 }
