@@ -15,6 +15,7 @@ mod remote;
 mod repair;
 mod run;
 mod send;
+mod status;
 mod tls_flags;
 mod units;
 
@@ -23,6 +24,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use tracing::level_filters::LevelFilter;
+
+use crate::logging::Format;
 
 #[derive(Parser)]
 #[command(
@@ -39,6 +42,8 @@ enum Command {
     Send(send::SendArgs),
     /// Print the messages of a queue, topic or durable subscription, and acknowledge them
     Receive(receive::ReceiveArgs),
+    /// Show a running broker's queues, subscribers, connections and store
+    Status(status::StatusArgs),
     /// Show what a store holds, and why each journal segment is still on disk
     Inspect(inspect::InspectArgs),
     /// Copy a store, also while its broker is running
@@ -57,11 +62,15 @@ enum Command {
 
 impl Command {
     fn execute(self) -> anyhow::Result<ExitCode> {
-        logging::start(if matches!(self, Self::Run(_)) { LevelFilter::INFO } else { LevelFilter::WARN })?;
+        match &self {
+            Self::Run(args) => logging::start(LevelFilter::INFO, args.log_format)?,
+            _ => logging::start(LevelFilter::WARN, Format::Text)?,
+        }
         match self {
             Self::Run(args) => run::run(args),
             Self::Send(args) => send::run(args),
             Self::Receive(args) => receive::run(args),
+            Self::Status(args) => status::run(args),
             Self::Inspect(args) => inspect::run(args),
             Self::Backup(args) => backup::run(args),
             Self::Check(args) => return Ok(check::run(&args)),
@@ -75,8 +84,15 @@ impl Command {
 }
 
 fn main() -> ExitCode {
-    match Command::parse().execute() {
+    let command = Command::parse();
+    let logs_json = matches!(&command, Command::Run(args) if args.log_format == Format::Json);
+    match command.execute() {
         Ok(status) => status,
+        // Whatever collects the log must be able to read its most important line.
+        Err(error) if logs_json && tracing::enabled!(tracing::Level::ERROR) => {
+            tracing::error!("{error:#}");
+            ExitCode::FAILURE
+        }
         Err(error) => {
             // With standard error closed, the status is all that is left to say.
             let _ = writeln!(io::stderr(), "error: {error:#}");

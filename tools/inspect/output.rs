@@ -1,6 +1,7 @@
 //! Writes for a person or a pipe: sizes, counts, tables, and users' names as plain text.
 
 use std::io::{self, BufWriter, ErrorKind, StdoutLock, Write};
+use std::time::Duration;
 
 use anyhow::Context;
 use tempfile::TempDir;
@@ -34,8 +35,17 @@ pub(crate) fn size(bytes: u64) -> String {
     indicatif::HumanBytes(bytes).to_string()
 }
 
+pub(crate) fn age(time: Duration) -> String {
+    match time.as_secs() {
+        seconds @ ..120 => format!("{seconds} s"),
+        seconds @ 120..7_200 => format!("{} min", seconds / 60),
+        seconds @ 7_200..172_800 => format!("{} h", seconds / 3_600),
+        seconds => format!("{} days", seconds / 86_400),
+    }
+}
+
 /// Escapes whatever a terminal would act on, or not show.
-pub(super) fn plain(text: &str) -> String {
+pub(crate) fn plain(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for (at, part) in text.split('\'').enumerate() {
         shown.extend((at > 0).then_some('\''));
@@ -45,7 +55,7 @@ pub(super) fn plain(text: &str) -> String {
 }
 
 /// Goes through the rows twice rather than keep them: there may be 100,000.
-pub(super) fn table<const N: usize>(
+pub(crate) fn table<const N: usize>(
     out: &mut impl Write,
     header: [&str; N],
     rows: impl Iterator<Item = [String; N]> + Clone,

@@ -8,7 +8,7 @@ use cairn_broker::store::inspect::{
     HolderReport, Inspection, LaneReport, Reason, SegmentReport, SubscriptionReport,
 };
 
-use super::output::{count, plain, size, table};
+use super::output::{age, count, plain, size, table};
 
 const HOLDERS_SHOWN: usize = 3;
 
@@ -127,15 +127,6 @@ fn subscription_rows(own: &SubscriptionReport, now: Duration) -> Vec<[String; 8]
         vec![row(None)]
     } else {
         own.lanes.iter().map(|lane| row(Some(lane))).collect()
-    }
-}
-
-fn age(time: Duration) -> String {
-    match time.as_secs() {
-        seconds @ ..120 => format!("{seconds} s"),
-        seconds @ 120..7_200 => format!("{} min", seconds / 60),
-        seconds @ 7_200..172_800 => format!("{} h", seconds / 3_600),
-        seconds => format!("{} days", seconds / 86_400),
     }
 }
 

@@ -41,6 +41,9 @@ pub(crate) struct RunArgs {
     /// always work
     #[arg(long, value_name = "NAME")]
     http_host: Vec<String>,
+    /// How the log is written: for people, or as one JSON object on each line
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    pub(crate) log_format: crate::logging::Format,
     /// The bytes of messages that stay in memory, at least 1mb [default: 1gb]
     #[arg(long, value_name = "SIZE", value_parser = parse_memory_limit, help_heading = "Limits")]
     #[arg(allow_negative_numbers = true)]

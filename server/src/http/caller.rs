@@ -42,6 +42,7 @@ impl Caller {
     pub(crate) async fn connect(&self, client_id: Option<Text>) -> ApiResult<Exchange> {
         let mut spec = ConnectionSpec::new(unique_id(), self.peer.to_string());
         spec.client_id = client_id;
+        spec.protocol = "http";
         spec.principal = self.principal.clone();
         spec.user_name = self.principal.as_ref().map(|principal| principal.name.clone());
         let mut exchange = Exchange::new(self.broker.link());
