@@ -51,7 +51,7 @@ impl Core {
     pub(super) fn consume(&mut self, place: Place, bytes: u64) -> Option<Change> {
         let Place { subscription: id, number, .. } = place;
         let &Subscription { stream, fleeting, .. } = self.subscriptions.get(&id)?;
-        self.rolls.count_departure(&mut self.streams[stream]);
+        self.rolls.count_departures(&mut self.streams[stream], 1);
         if fleeting {
             return None;
         }

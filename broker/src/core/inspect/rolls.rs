@@ -83,9 +83,11 @@ impl Rolls {
         }
     }
 
-    pub(in crate::core) fn count_departure(&mut self, stream: &mut Stream) {
-        stream.dequeued += 1;
-        self.dequeued += u64::from(!is_job_queue(&stream.key.destination));
+    pub(in crate::core) fn count_departures(&mut self, stream: &mut Stream, count: u64) {
+        if !is_job_queue(&stream.key.destination) {
+            stream.dequeued += count;
+            self.dequeued += count;
+        }
     }
 
     fn tally(&mut self, topics: &Destination, change: impl Fn(&mut Tally)) {

@@ -31,7 +31,7 @@ impl Core {
         }
         track.unread.number = through + 1;
 
-        let mut commit = Vec::new();
+        let (mut commit, before) = (Vec::new(), tally.taken);
         for (first, last) in runs {
             subscription.taken(track.lane).insert_range(first, last);
             let counts = (track.lane, first)..=(track.lane, last);
@@ -49,6 +49,7 @@ impl Core {
             lane.trim(0, &mut self.usage);
             self.pipeline.commit(commit);
         }
+        self.rolls.count_departures(&mut self.streams[subscription.stream], tally.taken - before);
         self.room_changed = true;
         self.mark_dirty(id);
         false
