@@ -138,7 +138,7 @@ fn snapshots_that_free_nothing_leave_a_full_disks_reserve_to_acknowledgements() 
     for number in 1..=200 {
         commit(&store, [ack(1, number, number)]);
     }
-    assert_eq!(pending(&store, 1), []);
+    assert_eq!(pending(&store, 1), [0_u64; 0]);
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn pending_after_power_loss(disk_ignores_syncs: bool) -> Vec<u64> {
 #[test]
 fn a_confirmed_message_survives_power_loss_because_it_was_synced() {
     assert_eq!(pending_after_power_loss(false), [1]);
-    assert_eq!(pending_after_power_loss(true), []);
+    assert_eq!(pending_after_power_loss(true), [0_u64; 0]);
 }
 
 #[test]

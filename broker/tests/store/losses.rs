@@ -202,7 +202,7 @@ fn damage_is_logged_once_however_often_it_is_met_and_later_segments_are_cleaned(
         (0..3).for_each(|_| assert_eq!(pending(&store, 1).len(), 299));
         commit(&store, [ack(1, 1, 49), ack(1, 51, 300)]);
         rig.settle(&store);
-        assert_eq!(pending(&store, 1), []);
+        assert_eq!(pending(&store, 1), [0_u64; 0]);
     });
     assert_eq!(log.matches("ERROR").count(), 1, "{log}");
     assert_eq!((&rig.segments()[0], rig.segments().len()), (&file, 2));
