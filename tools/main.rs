@@ -8,6 +8,7 @@ mod inspect;
 mod lines;
 mod load;
 mod logging;
+mod passwd;
 mod process;
 mod progress;
 mod receive;
@@ -44,6 +45,8 @@ enum Command {
     Receive(receive::ReceiveArgs),
     /// Show a running broker's queues, subscribers, connections and store
     Status(status::StatusArgs),
+    /// Hash a password for a users file or activemq.xml
+    Passwd(passwd::PasswdArgs),
     /// Show what a store holds, and why each journal segment is still on disk
     Inspect(inspect::InspectArgs),
     /// Copy a store, also while its broker is running
@@ -71,6 +74,7 @@ impl Command {
             Self::Send(args) => send::run(args),
             Self::Receive(args) => receive::run(args),
             Self::Status(args) => status::run(args),
+            Self::Passwd(args) => passwd::run(&args),
             Self::Inspect(args) => inspect::run(args),
             Self::Backup(args) => backup::run(args),
             Self::Check(args) => return Ok(check::run(&args)),

@@ -44,6 +44,12 @@ pub(crate) struct RunArgs {
     /// How the log is written: for people, or as one JSON object on each line
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     pub(crate) log_format: crate::logging::Format,
+    /// Let in only the users of this file, which has lines of name=password; see `cairnmq passwd`
+    #[arg(long, value_name = "FILE")]
+    users: Option<PathBuf>,
+    /// The groups of those users, in lines of group=name,name
+    #[arg(long, value_name = "FILE", requires = "users")]
+    groups: Option<PathBuf>,
     /// The bytes of messages that stay in memory, at least 1mb [default: 1gb]
     #[arg(long, value_name = "SIZE", value_parser = parse_memory_limit, help_heading = "Limits")]
     #[arg(allow_negative_numbers = true)]
@@ -76,6 +82,9 @@ impl RunArgs {
         };
         if let Some(directory) = self.data_dir {
             config.store.directory = directory;
+        }
+        if let Some(users) = &self.users {
+            log(&config.read_users(users, self.groups.as_deref())?);
         }
         config.broker.memory_limit = self.memory_usage.unwrap_or(config.broker.memory_limit);
         config.tls = self.tls.over(config.tls);

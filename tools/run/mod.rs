@@ -43,7 +43,7 @@ async fn serve(config: &Config, broker: &Broker) -> anyhow::Result<()> {
     for (connector, address) in server.connectors() {
         let scheme = connector.scheme();
         tracing::info!("listening on {scheme}://{address} for connector {:?}", connector.name);
-        if !address.ip().is_loopback() {
+        if !address.ip().is_loopback() && !config.authenticator.is_on() {
             tracing::warn!(
                 "no login is checked: whoever can reach {address} can send and take every message"
             );

@@ -39,7 +39,9 @@ impl Core {
         let was_waiting = !self.connections[link].held.is_empty();
         for mut request in requests {
             if let Command::Send { message, .. } = &mut request.command {
-                Arc::make_mut(message).arrival = self.now;
+                let message = Arc::make_mut(message);
+                message.arrival = self.now;
+                self.vouch(link, message);
             }
             self.accept(link, self.now, request);
         }
@@ -73,6 +75,9 @@ impl Core {
             (Ok(_), Command::Manage(action)) => self.manage(Asker { link, token: request.token }, action),
             (outcome, _) => outcome.map(Some),
         };
+        if outcome.is_ok() {
+            self.note_owner(link, &request.command);
+        }
         if self.pipeline.changes_so_far() != changes {
             self.connections[link].last_batch = self.pipeline.filling();
         }
@@ -116,6 +121,9 @@ impl Core {
         if is_out_of_turn {
             let state = if connection.closed { "has been closed" } else { "has not introduced itself" };
             return Err(Refusal::new(RefusalKind::IllegalState, format!("the connection {state}")).into());
+        }
+        if self.config.access.rights.is_some() {
+            self.authorize(link, command)?;
         }
         match command {
             Command::Connect(spec) => self.connect(link, spec)?,

@@ -167,6 +167,7 @@ impl Core {
         self.room_changed = true;
         if let Some(name) = &subscription.name {
             self.names.durables.remove(name);
+            self.release_client_id(&name.client_id);
         }
     }
 

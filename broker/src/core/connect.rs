@@ -17,6 +17,14 @@ pub(super) struct Clients {
     by_client_id: HashMap<Text, LinkId>,
 }
 
+impl Clients {
+    /// The connections that have the same id or client ID.
+    pub(super) fn rivals(&self, spec: &ConnectionSpec) -> impl Iterator<Item = LinkId> {
+        let by_client_id = spec.client_id.as_ref().and_then(|it| self.by_client_id.get(it));
+        self.by_id.get(&spec.id).into_iter().chain(by_client_id).copied()
+    }
+}
+
 impl Core {
     pub(crate) fn open_link(&mut self) -> LinkId {
         let link = LinkId(next(&mut self.ids.link));
@@ -121,6 +129,7 @@ impl Core {
         let connection = &mut self.connections[link];
         let Some(spec) = connection.spec.take() else { return };
         let transactions = mem::take(&mut connection.transactions);
+        connection.cleared = None;
         let consumers: Vec<_> = connection.consumers.keys().copied().collect();
         for transaction in transactions.into_values() {
             self.undo(transaction);

@@ -14,6 +14,8 @@ pub(super) struct Destinations {
     known: HashMap<Destination, Known>,
     topics: usize,
     last_serial: u64,
+    /// How many have been removed that a send could make again.
+    pub(super) removals: u64,
 }
 
 struct Known {
@@ -196,6 +198,8 @@ impl Core {
         if let Some(known) = self.destinations.known.remove(destination) {
             self.destinations.topics -= usize::from(!destination.is_queue());
             self.rolls.remove_destination(destination, known.serial);
+            self.destinations.removals +=
+                u64::from(!destination.is_temporary() || self.config.allow_temp_auto_creation);
             self.destination_removed(destination, known.owner);
         }
     }

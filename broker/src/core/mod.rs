@@ -3,6 +3,7 @@
 //!
 //! Invariant: nothing is confirmed, and no stored message is delivered, before the store has committed it.
 
+mod access;
 mod ack;
 mod admission;
 mod advisory;
@@ -114,6 +115,7 @@ pub(crate) struct Core {
     branches: Branches,
     operations: manage::Operations,
     rolls: inspect::Rolls,
+    owners: access::Owners,
 
     pipeline: Pipeline,
     errands: VecDeque<Task>,

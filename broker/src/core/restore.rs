@@ -84,6 +84,7 @@ impl Core {
             }
         })?;
         core.restore_transactions(store)?;
+        core.restore_owners(store)?;
         core.restore_schedule(store)?;
         core.restore_pauses(store)?;
         Ok(core)

@@ -37,6 +37,42 @@ impl Virtuals {
         !self.by_name.overlapping(destination).is_empty()
     }
 
+    /// Every name that a send to these may pass, whatever its message. Virtual topics' queues are left out.
+    pub(super) fn reach(&self, mut pending: Vec<Destination>) -> Vec<Reached> {
+        let (mut all, mut seen) = (Vec::new(), foldhash::HashSet::default());
+        while let Some(destination) = pending.pop() {
+            if !seen.insert(destination.clone()) {
+                continue;
+            }
+            let mut keeps = true;
+            for index in self.by_name.overlapping(&destination) {
+                let VirtualDestination::Composite(composite) = &self.all[index] else { continue };
+                let targets = || composite.forward_to.iter().flat_map(|(target, _)| target.members());
+                // A circle keeps the message where it closes.
+                keeps &= !composite.forward_only || targets().any(|target| seen.contains(&target));
+                pending.extend(targets());
+            }
+            all.push(Reached { destination, keeps });
+        }
+        all
+    }
+
+    /// The virtual topics, or patterns of them, whose messages a queue of this name gets.
+    pub(super) fn topics_that_feed(&self, queue: &Destination) -> impl Iterator<Item = Destination> {
+        self.all.iter().filter_map(move |entry| {
+            let VirtualDestination::Topic(rule) = entry else { return None };
+            let parts: Vec<_> = queue.name().split('.').collect();
+            let end = parts.len().checked_sub(rule.postfix.matches('.').count())?;
+            let middle = parts.get(rule.prefix.matches('.').count()..end)?.join(".");
+            let name = middle.strip_prefix(rule.prefix.rsplit('.').next()?)?;
+            let name = name.strip_suffix(rule.postfix.split('.').next()?)?;
+            let group = Destination::queue(format!("{}{name}{}", rule.prefix, rule.postfix));
+            let topic = Destination::topic(name);
+            let is_virtual = Destination::topic(rule.name.clone()).members().any(|it| it.matches(&topic));
+            (group.matches(queue) && (is_virtual || topic.is_pattern())).then_some(topic)
+        })
+    }
+
     /// Whether a pattern of queues is one group's, for several virtual topics: `Consumer.A.VirtualTopic.>`.
     /// It is then a queue of its own.
     pub(super) fn is_group_of_topics(&self, pattern: &Destination) -> bool {
@@ -53,6 +89,13 @@ impl Virtuals {
                 && Destination::topic(topic.name.clone()).matches(&Destination::topic(topics.join(".")))
         })
     }
+}
+
+/// A name on a message's way.
+pub(super) struct Reached {
+    pub(super) destination: Destination,
+    /// Whether the message may stay there, and not only be forwarded.
+    pub(super) keeps: bool,
 }
 
 /// Where a message goes in the end.

@@ -74,6 +74,11 @@ impl Broker {
         &self.0.name
     }
 
+    /// Whether users have only the rights that they are given.
+    pub fn checks_rights(&self) -> bool {
+        self.0.rights.is_some()
+    }
+
     /// Refuses unless the user has a right on a destination, on each member of a list, or on all that a pattern
     /// can match. A link checks its own requests: this is for what is done without one.
     pub fn check(&self, user: Option<&Principal>, right: Right, on: &Destination) -> Result<(), Refusal> {

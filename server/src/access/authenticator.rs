@@ -102,6 +102,13 @@ struct Checks {
     hashing: Arc<Semaphore>,
 }
 
+#[derive(Default)]
+struct Verdict {
+    principal: Option<Arc<Principal>>,
+    /// A user's password was wrong. That counts as a guess even if the client gets in as a guest.
+    has_missed: bool,
+}
+
 /// The verdict needs a password hashed.
 struct Slow;
 
@@ -157,7 +164,7 @@ impl Authenticator {
         let hashing = tokio::task::spawn_blocking(move || {
             let _turn = turn;
             let verdict = checks.judge(&given, |password, given| Ok(password.fits(given)));
-            checks.conclude(verdict.unwrap_or(None), &given, peer)
+            checks.conclude(verdict.unwrap_or_default(), &given, peer)
         });
         hashing.await.map_err(|_| LoginError::Busy)?.map(Some)
     }
@@ -173,15 +180,17 @@ impl Checks {
         &self,
         given: &Credentials,
         fits: impl Fn(&Password, &[u8]) -> Result<bool, Slow>,
-    ) -> Result<Option<Arc<Principal>>, Slow> {
+    ) -> Result<Verdict, Slow> {
         let has_password = given.password.as_ref().is_some_and(|it| !it.is_empty());
         let mut found: Option<Arc<Principal>> = None;
+        let mut has_missed = false;
         for module in &self.modules {
             let principal = match (&module.method, &given.name, &given.password) {
                 (Method::Passwords(users), Some(name), Some(password)) => {
                     let user = users.get(name);
                     let expected = user.map(|it| &it.password).or(self.decoy.as_ref());
                     let is_right = expected.map_or(Ok(false), |expected| fits(expected, password))?;
+                    has_missed |= user.is_some() && !is_right;
                     user.filter(|_| is_right).map(|user| &user.principal)
                 }
                 (Method::Anonymous(principal), None, _) if !has_password => Some(principal),
@@ -191,7 +200,7 @@ impl Checks {
                 _ => None,
             };
             match (principal, &mut found) {
-                (None, _) if module.flag == Flag::Required => return Ok(None),
+                (None, _) if module.flag == Flag::Required => return Ok(Verdict::default()),
                 (None, _) => continue,
                 (Some(principal), None) => found = Some(principal.clone()),
                 (Some(further), Some(found)) => {
@@ -202,17 +211,18 @@ impl Checks {
                 break;
             }
         }
-        Ok(found)
+        Ok(Verdict { principal: found, has_missed })
     }
 
     fn conclude(
         &self,
-        verdict: Option<Arc<Principal>>,
+        verdict: Verdict,
         given: &Credentials,
         peer: IpAddr,
     ) -> Result<Arc<Principal>, LoginError> {
         // A client without a name guesses nothing, and every browser starts that way.
-        if let (None, Some(name)) = (&verdict, &given.name) {
+        if let Some(name) = given.name.as_ref().filter(|_| verdict.principal.is_none() || verdict.has_missed)
+        {
             let (mut failures, now) = (self.failures.lock(), Instant::now());
             failures.count(peer, now);
             let name = &name[..name.floor_char_boundary(LOGGED_NAME_BYTES)];
@@ -225,7 +235,7 @@ impl Checks {
                 tracing::warn!("the login of {name:?} from {peer} failed");
             }
         }
-        verdict.ok_or(LoginError::Wrong)
+        verdict.principal.ok_or(LoginError::Wrong)
     }
 }
 

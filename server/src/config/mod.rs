@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use cairn_broker::BrokerConfig;
 use cairn_broker::store::JournalStoreConfig;
 
-use crate::access::Authenticator;
+use crate::access::{Authenticator, Flag, Module};
 
 pub use connector::{ConnectorConfig, MqttOptions, Protocol, StompOptions};
 pub use http::HttpConfig;
@@ -82,6 +82,15 @@ impl Config {
         xml::read(file, variables.into_iter().collect())
     }
 
+    /// Lets in only the users of a property file, in place of those that were configured. Returns warnings.
+    pub fn read_users(&mut self, users: &Path, groups: Option<&Path>) -> Result<Vec<Notice>, ConfigError> {
+        let mut warnings = Vec::new();
+        let method = xml::user_files::read(users, groups, &mut warnings);
+        let method = method.map_err(|text| Notice::new(Severity::Error, text))?;
+        self.authenticator = Authenticator::new(vec![Module { flag: Flag::Required, method }]);
+        Ok(warnings.into_iter().map(|text| Notice::new(Severity::Warning, text)).collect())
+    }
+
     /// The settings to open the store with. The archive's default place and the size of the volume depend on the
     /// store's directory, so they are known only once nothing can override that.
     pub fn resolved_store(&self) -> Result<JournalStoreConfig, ConfigError> {
@@ -96,6 +105,11 @@ impl Config {
 
     /// The settings to start the broker with, which depend on the store's directory too.
     pub fn resolved_broker(&self) -> Result<BrokerConfig, ConfigError> {
+        if self.broker.access.rights.is_some() && !self.authenticator.is_on() {
+            let text = "<authorizationPlugin> needs to know who a client is. Add <simpleAuthenticationPlugin> or \
+                        <jaasAuthenticationPlugin>, or pass --users";
+            return Err(Notice::new(Severity::Error, text).into());
+        }
         let mut broker = self.broker.clone();
         // The names differ, so that no tmpDataDirectory leads into the folder that another store's lock guards.
         let directory = broker.temp_directory.get_or_insert_with(|| match &self.tmp_data_directory {

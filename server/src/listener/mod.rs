@@ -18,6 +18,7 @@ use self::accept::Listener;
 use self::error::Cause;
 pub use self::error::ListenError;
 use self::service::{Common, Service};
+use crate::access::Authenticator;
 use crate::config::{Config, ConnectorConfig, TlsOptions};
 use crate::http::HttpListener;
 use crate::tls::Acceptor;
@@ -28,6 +29,7 @@ use crate::tls::Acceptor;
 pub struct Server {
     listeners: Vec<Listener>,
     http: Option<HttpListener>,
+    authenticator: Authenticator,
 }
 
 impl Server {
@@ -47,7 +49,7 @@ impl Server {
                 Err(error) => return Err(error),
             }
         }
-        Ok(Self { http: bind_http(config)?, listeners })
+        Ok(Self { http: bind_http(config)?, authenticator: config.authenticator.clone(), listeners })
     }
 
     /// The connectors that are open, each with its address, in the order of [`Config::connectors`].
@@ -70,7 +72,7 @@ impl Server {
     pub async fn serve(self, broker: Broker, shutdown: impl Future<Output = ()>) {
         let (stop, stopped) = watch::channel(false);
         let http = self.http.map(|http| http.serve(broker.clone(), stopped.clone()));
-        let common = Arc::new(Common::start(broker, stopped));
+        let common = Arc::new(Common::start(broker, self.authenticator, stopped));
         let mut listeners = JoinSet::new();
         for listener in self.listeners {
             let service =

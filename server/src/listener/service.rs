@@ -10,10 +10,11 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::detect::detect;
+use crate::access::Authenticator;
 use crate::config::{ConnectorConfig, Protocol};
 use crate::mqtt::{self, MqttSession};
 use crate::net::websocket::{self, Subprotocol};
-use crate::net::{End, Session, Stream, serve_connection};
+use crate::net::{End, Gate, Session, Stream, serve_connection};
 use crate::openwire::{self, OpenWireSession};
 use crate::stomp::{self, StompSession};
 use crate::tls::Acceptor;
@@ -32,6 +33,7 @@ pub(super) enum Language {
 /// What all connectors of a server share.
 pub(super) struct Common {
     broker: Broker,
+    authenticator: Authenticator,
     /// Transaction managers tell brokers apart by this, so two with one name must not share it.
     broker_id: String,
     /// Started by the first connector that serves MQTT.
@@ -40,9 +42,13 @@ pub(super) struct Common {
 }
 
 impl Common {
-    pub(super) fn start(broker: Broker, stopped: watch::Receiver<bool>) -> Self {
+    pub(super) fn start(
+        broker: Broker,
+        authenticator: Authenticator,
+        stopped: watch::Receiver<bool>,
+    ) -> Self {
         let broker_id = format!("ID:cairnmq-{:032x}", fastrand::u128(..));
-        Self { broker, broker_id, mqtt: OnceLock::new(), stopped }
+        Self { broker, authenticator, broker_id, mqtt: OnceLock::new(), stopped }
     }
 
     fn mqtt(&self) -> Arc<mqtt::Shared> {
@@ -175,6 +181,7 @@ impl Service {
     }
 
     fn run(&self, session: impl Session + Send + 'static, stream: Stream, peer: String) -> Stage<()> {
-        Box::pin(serve_connection(stream, session, self.common.broker.link(), peer, self.stopped()))
+        let gate = Gate::new(self.common.authenticator.clone(), &peer);
+        Box::pin(serve_connection(stream, session, self.common.broker.link(), gate, peer, self.stopped()))
     }
 }

@@ -118,6 +118,7 @@ pub(super) fn erase(owner: &Owner, session: &Stored, shared: &Shared, requests: 
     received
         .chain(sent)
         .chain(owed)
+        .chain(session.user.is_some().then(|| owner.user_key()))
         .chain([owner.head_key()])
         .for_each(|key| tell(requests, stored::delete(key)));
 }

@@ -17,6 +17,7 @@ pub(super) const SESSIONS: u8 = b's';
 pub(super) const SHARES: u8 = b'g';
 const HEAD: u8 = b'h';
 const WILL: u8 = b'w';
+const USER: u8 = b'u';
 const FILTER: u8 = b'f';
 const RECEIVED: u8 = b'i';
 const SENT: u8 = b'o';
@@ -58,11 +59,13 @@ pub(super) fn share_key(filter: &str) -> Bytes {
 pub(super) struct Owner {
     pub(super) client_id: Text,
     pub(super) digest: Digest,
+    /// Who has logged in with it.
+    pub(super) user: Option<Text>,
 }
 
 impl Owner {
     pub(super) fn new(client_id: Text) -> Self {
-        Self { digest: digest(&client_id), client_id }
+        Self { digest: digest(&client_id), client_id, user: None }
     }
 
     fn key(&self, kind: u8, rest: &[u8]) -> Bytes {
@@ -75,6 +78,14 @@ impl Owner {
 
     pub(super) fn head_key(&self) -> Bytes {
         self.key(HEAD, &[])
+    }
+
+    pub(super) fn user_key(&self) -> Bytes {
+        self.key(USER, &[])
+    }
+
+    pub(super) fn put_user(&self) -> Option<Command> {
+        Some(put(self.user_key(), self.user.as_deref()?.to_owned()))
     }
 
     pub(super) fn will_key(&self) -> Bytes {
@@ -123,7 +134,7 @@ impl Owner {
             clean_start: false,
             keep_alive: 0,
             will: Some(will.clone()),
-            user_name: None,
+            user_name: self.user.as_deref().map(str::to_owned),
             password: None,
             properties: Properties::default(),
         };
@@ -247,6 +258,9 @@ pub(super) struct Stored {
     pub(super) client_id: Option<Text>,
     pub(super) head: Option<Head>,
     pub(super) will: Option<Box<Publish>>,
+    /// Whose the session is, and whose the will, which may outlast it.
+    pub(super) user: Option<Text>,
+    testator: Option<Text>,
     pub(super) subscriptions: Vec<Subscription>,
     /// The ids of the client's QoS 2 publishes that it has not released.
     pub(super) received: Vec<u16>,
@@ -255,6 +269,12 @@ pub(super) struct Stored {
 }
 
 impl Stored {
+    /// Whether another user has a session or a will here.
+    pub(super) fn is_foreign_to(&self, owner: &Owner, now: Millis) -> bool {
+        let user = self.user.as_ref().filter(|_| self.head.is_some_and(|head| !head.has_ended(now)));
+        user.into_iter().chain(&self.testator).any(|it| Some(it) != owner.user.as_ref())
+    }
+
     /// Returns `None` for a record that it cannot read.
     pub(super) fn add(&mut self, key: &[u8], mut value: &[u8]) -> Option<()> {
         let text = |bytes| str::from_utf8(bytes).ok().map(Text::from);
@@ -272,8 +292,10 @@ impl Stored {
                     return None;
                 };
                 self.client_id = Some(connect.client_id.into());
+                self.testator = connect.user_name.map(Into::into);
                 self.will = connect.will.map(Box::new);
             }
+            USER => self.user = Some(text(value)?),
             FILTER => {
                 let options = SubscribeOptions::from_byte(value.try_get_u8().ok()?).ok()?;
                 let named_after = Qos::from_number(value.try_get_u8().ok()?)?;

@@ -16,7 +16,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::time::{Instant, Sleep, sleep, timeout};
 
 use super::watchdog::Watchdog;
-use super::{Effects, End, Output, Parting, Session, Stream};
+use super::{Effects, End, Gate, Output, Parting, Session, Stream};
 
 const READ_BYTES: usize = 128 << 10;
 /// More events are taken from the broker only while less than this waits to be written.
@@ -43,6 +43,7 @@ pub(crate) fn serve_connection<P: Session>(
     stream: Stream,
     mut session: P,
     link: Link,
+    gate: Gate,
     peer: String,
     stop: impl Future<Output = ()>,
 ) -> impl Future<Output = ()> {
@@ -53,6 +54,7 @@ pub(crate) fn serve_connection<P: Session>(
         stream,
         session,
         link,
+        gate,
         effects,
         watchdog,
         input: Vec::new(),
@@ -94,6 +96,7 @@ struct Connection<P> {
     stream: Stream,
     session: P,
     link: Link,
+    gate: Gate,
     effects: Effects,
     watchdog: Watchdog,
     /// What has been read and not handled: usually nothing, or the start of a frame.
@@ -136,12 +139,13 @@ impl<P: Session> Connection<P> {
     fn turn(&mut self, cx: &mut Context<'_>, mut timer: Pin<&mut Sleep>) -> Result<bool, End> {
         for _ in 0..ROUNDS_PER_TURN {
             let read = self.read(cx)?;
+            let judged = self.gate.poll(cx, &mut self.session, &mut self.effects)?;
             self.submit();
             let told = self.take_events(cx)?;
             self.submit();
             let wrote = self.write(cx);
             let ticked = self.watch(cx, timer.as_mut())?;
-            if !(read || told || wrote || ticked) {
+            if !(read || judged || told || wrote || ticked) {
                 return Ok(false);
             }
         }
@@ -225,6 +229,7 @@ impl<P: Session> Connection<P> {
     }
 
     fn submit(&mut self) {
+        self.gate.hold(&mut self.effects);
         if !self.effects.requests.is_empty() && self.link.submit(&mut self.effects.requests) == Flow::Paused {
             self.paused = true;
         }

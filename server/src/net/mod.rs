@@ -1,6 +1,7 @@
 //! Moves bytes between sockets and protocol sessions. It knows no protocol.
 
 mod connection;
+mod login;
 mod output;
 mod session;
 mod stream;
@@ -8,6 +9,7 @@ mod watchdog;
 pub(crate) mod websocket;
 
 pub(crate) use connection::serve_connection;
+pub(crate) use login::Gate;
 pub(crate) use output::Output;
 pub(crate) use session::{Effects, End, Liveness, Parting, Session};
 pub(crate) use stream::{Rewound, Stream, Transport};

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use cairn_broker::{Event, Millis, Request};
+use cairn_broker::{Event, Millis, Principal, Request};
 
 use super::Output;
+use crate::access::Credentials;
 
 /// One client's side of a protocol: bytes and broker events in, bytes and broker requests out. It has no
 /// socket and no clock.
@@ -18,6 +19,9 @@ pub(crate) trait Session {
 
     /// Handles what the broker says.
     fn handle_event(&mut self, event: Event, now: Millis, effects: &mut Effects) -> Result<(), End>;
+
+    /// Its `Connect` is about to reach the broker, for this user if logins are checked.
+    fn logged_in(&mut self, _user: Option<&Principal>) {}
 
     /// False while it takes no frame until the broker has answered.
     fn takes_input(&self) -> bool;
@@ -54,6 +58,8 @@ pub(crate) enum Parting {
 pub(crate) struct Effects {
     pub(crate) output: Output,
     pub(crate) requests: Vec<Request>,
+    /// Goes with the `Connect` among the requests. The session takes no input until that is answered.
+    pub(crate) credentials: Option<Box<Credentials>>,
 }
 
 /// Why a connection ends.

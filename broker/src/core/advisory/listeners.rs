@@ -163,7 +163,8 @@ impl Core {
 
     fn wants(&self, id: ConsumerId, message: &Message) -> bool {
         let selector = self.consumers[id].selector.as_ref();
-        selector.is_none_or(|it| it.matches(message, &message.destination, 0).unwrap_or(false))
+        self.may_hear(id, message)
+            && selector.is_none_or(|it| it.matches(message, &message.destination, 0).unwrap_or(false))
     }
 
     /// If not, an acknowledgement, a pull or its socket will wake it.

@@ -67,6 +67,10 @@ impl Core {
     ) -> Result<(), Refusal> {
         let (Some(rights), Some(user)) = (&self.config.access.rights, user) else { return Ok(()) };
         rights.check(user, Right::Write, at)?;
-        if at.is_queue() && !self.is_known(at) { rights.check(user, Right::Admin, at) } else { Ok(()) }
+        if !at.is_queue() || self.is_known(at) {
+            return Ok(());
+        }
+        rights.check(user, Right::Admin, at)?;
+        self.virtuals.topics_that_feed(at).try_for_each(|topic| rights.check(user, Right::Read, &topic))
     }
 }

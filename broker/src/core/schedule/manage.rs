@@ -49,12 +49,14 @@ pub(super) struct Listing {
 
 pub(super) struct Removing(pub(super) Page);
 
+pub(in crate::core) fn is_management(destination: &Destination) -> bool {
+    !destination.is_queue() && destination.name().eq_ignore_ascii_case(TOPIC)
+}
+
 impl Action {
     /// `None` unless the message is for the management topic.
     pub(super) fn of(message: &Message) -> Option<Result<Self, String>> {
-        let destination = &message.destination;
-        (!destination.is_queue() && destination.name().eq_ignore_ascii_case(TOPIC))
-            .then(|| Self::read(message))
+        is_management(&message.destination).then(|| Self::read(message))
     }
 
     fn read(message: &Message) -> Result<Self, String> {

@@ -25,6 +25,7 @@ use std::sync::Arc;
 use jiff::tz::TimeZone;
 
 pub(crate) use job::is_job_queue;
+pub(super) use manage::is_management;
 pub(super) use query::{Findings, Query};
 
 use super::Core;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use super::ConsumerId;
+use crate::core::access::Cleared;
 use crate::core::limits;
 use crate::core::merge::Merge;
 use crate::core::transaction::Transaction;
@@ -33,6 +34,7 @@ pub(in crate::core) struct Connection {
     pub(in crate::core) abandoned: bool,
     pub(in crate::core) consumers: BTreeMap<ConsumerKey, ConsumerId>,
     pub(in crate::core) merge: Option<Box<Merge>>,
+    pub(in crate::core) cleared: Option<Box<Cleared>>,
     pub(in crate::core) producers: BTreeMap<Arc<EndpointId>, Option<Destination>>,
     /// It has announced one, so a producer that is not listed has closed.
     pub(in crate::core) announces_producers: bool,

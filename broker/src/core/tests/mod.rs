@@ -1,5 +1,6 @@
 //! The core on a memory store and a clock that tests move by hand.
 
+mod access;
 mod advisories;
 mod connections;
 mod dead_letters;

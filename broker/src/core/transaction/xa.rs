@@ -45,7 +45,12 @@ impl Branches {
         self.prepared.values().map(|branch| &branch.work)
     }
 
-    pub(super) fn is_prepared(&self, id: &TransactionId) -> bool {
+    /// The connection that keeps an open branch.
+    pub(in crate::core) fn host_of(&self, xid: &Xid) -> Option<LinkId> {
+        self.open.get(xid).map(|open| open.host)
+    }
+
+    pub(in crate::core) fn is_prepared(&self, id: &TransactionId) -> bool {
         matches!(id, TransactionId::Xa(xid) if self.prepared.contains_key(xid))
     }
 
@@ -146,7 +151,7 @@ impl Core {
         }
         connection.unread_bytes += self.branches.prepared.len() * limits::REQUEST_BYTES;
         connection.last_batch = connection.last_batch.max(self.branches.last_batch);
-        Ok(Reply::InDoubt(self.branches.prepared.keys().cloned().collect()))
+        Ok(Reply::InDoubt(self.own_branches(link, self.branches.prepared.keys())))
     }
 
     /// Takes a departing connection out of the open branches. Those that it hosts, or leaves unfinished,

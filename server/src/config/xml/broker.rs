@@ -22,6 +22,7 @@ pub(super) fn read(broker: &mut Element, config: &mut Config) {
     config.tmp_data_directory = broker.attribute("tmpDataDirectory", value::word).map(PathBuf::from);
     read_subscriber_timeout(broker, config);
     super::schedule::read(broker, config);
+    super::access::read_broker(broker, config);
     broker.child("plugins", |plugins| read_plugins(plugins, config));
     broker.child("transportConnectors", |list| connectors::read(list, config));
     broker.child("sslContext", |wrapper| super::ssl_context::read(wrapper, &mut config.tls));
@@ -31,8 +32,9 @@ pub(super) fn read(broker: &mut Element, config: &mut Config) {
 
 fn read_plugins(plugins: &mut Element, config: &mut Config) {
     super::schedule::read_plugin(plugins, config);
+    super::access::read_plugins(plugins, config);
     plugins.refuse_other_children(
-        "CairnMQ has no such plugin and checks no login. Remove it only if your applications can do without",
+        "CairnMQ has no such plugin. Remove it only if your applications can do without",
     );
 }
 
@@ -121,19 +123,14 @@ fn refuse_the_absent(broker: &mut Element) {
     broker.only("persistent", true, "the broker always has a store; send non-persistent messages instead");
     broker.only("deleteAllMessagesOnStartup", false, "remove the store's directory yourself");
     broker.only("keepDurableSubsActive", true, REMOVE);
-    for name in [
-        "populateJMSXUserID",
-        "rejectDurableConsumers",
-        "useAuthenticatedPrincipalForJMSXUserID",
-        "useLocalHostBrokerName",
-        "useMirroredQueues",
-        "useTempMirroredQueues",
-    ] {
+    for name in
+        ["rejectDurableConsumers", "useLocalHostBrokerName", "useMirroredQueues", "useTempMirroredQueues"]
+    {
         broker.only(name, false, REMOVE);
     }
     broker.unsupported(
         &["messageAuthorizationPolicy"],
-        "CairnMQ checks no login. Remove it only if every client may do everything",
+        "CairnMQ loads no class. Give rights by destination with <authorizationPlugin>",
     );
     broker.unsupported(
         &["networkConnectors", "networkConnectorURIs", "proxyConnectors", "jmsBridgeConnectors"],

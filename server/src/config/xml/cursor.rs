@@ -71,6 +71,14 @@ impl<'a> Element<'a> {
         parsed.map_err(|cause| self.say_at(offset, Severity::Error, format!("{shown}: {cause}"))).ok()
     }
 
+    /// The text of an attribute that no notice may quote, even in part.
+    pub(super) fn hidden(&mut self, name: &'static str) -> Option<String> {
+        let attribute = self.take_attribute(name)?;
+        let expanded = self.reading.placeholders.borrow().expand(attribute.value());
+        let text = format!("{name} has a ${{placeholder}} that is not closed or has no value");
+        expanded.map_err(|_| self.say_at(attribute.range().start, Severity::Error, text)).ok()
+    }
+
     /// Like [`Self::attribute`], and its absence is an error.
     pub(super) fn required<T>(
         &mut self,

@@ -3,6 +3,7 @@
 //! Invariant: every element and attribute is applied, noted as having no effect, or refused. [`cursor`] sees to
 //! that; each group of elements has a file that says which is which. No class is loaded and nothing is fetched.
 
+mod access;
 mod advisory;
 mod beans;
 mod broker;
@@ -11,6 +12,7 @@ mod cursor;
 mod dead_letter;
 mod destinations;
 mod dispatch;
+mod jaas;
 mod persistence;
 mod placeholders;
 mod policy;
@@ -24,6 +26,7 @@ mod syntax;
 mod tests;
 mod text;
 mod usage;
+pub(super) mod user_files;
 
 use std::cell::RefCell;
 use std::path::Path;

@@ -28,6 +28,7 @@ const LONGEST_SLEEP_MILLIS: Millis = 10_000;
 /// What the MQTT connections of one server have in common.
 #[derive(Debug)]
 pub(crate) struct Shared {
+    pub(super) checks_rights: bool,
     agenda: Mutex<Agenda>,
     changed: Arc<Notify>,
 }
@@ -36,7 +37,11 @@ impl Shared {
     /// Starts the keeper, which first picks up what the store holds, and ends with the last handle.
     pub(crate) fn start(broker: &Broker) -> Arc<Self> {
         let changed = Arc::new(Notify::new());
-        let shared = Arc::new(Self { agenda: Mutex::default(), changed: changed.clone() });
+        let shared = Arc::new(Self {
+            checks_rights: broker.checks_rights(),
+            agenda: Mutex::default(),
+            changed: changed.clone(),
+        });
         shared.schedule(Subject::Store, 0);
         tokio::spawn(keep(Arc::downgrade(&shared), changed, broker.clone()));
         shared

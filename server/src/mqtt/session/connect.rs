@@ -1,16 +1,19 @@
 //! The beginning and the end of a connection, and what they do to its session and will.
 
 use bytes::Bytes;
-use cairn_broker::{Command, ConnectionSpec, MessageId, Millis, Request, Text};
+use cairn_broker::{Command, ConnectionSpec, MessageId, Millis, Principal, Request, Text};
 
 use super::answers::Awaited;
 use super::inbound::{RECEIVE_MAXIMUM, Receipt, TOPIC_ALIAS_MAXIMUM};
 use super::{MqttSession, Stage};
-use crate::mqtt::codec::{Connect, MAX_PACKET_BYTES, Packet, Properties, Reason, Version, Violation};
+use crate::access::Credentials;
+use crate::mqtt::codec::{
+    Connect, MAX_PACKET_BYTES, Packet, Properties, Publish, Reason, Version, Violation,
+};
 use crate::mqtt::keeper::Subject;
 use crate::mqtt::steps::{self, Publisher, tell};
 use crate::mqtt::stored::{self, FOR_EVER, Head, Owner, Stored, Subscription};
-use crate::mqtt::{convert, retained};
+use crate::mqtt::{convert, retained, topic};
 use crate::net::Effects;
 
 /// A will that finds no room is dropped with its link, but its record stays for the keeper to find.
@@ -61,7 +64,8 @@ impl MqttSession {
                 .unwrap_or(u16::MAX),
             seconds => seconds,
         };
-        self.presence = Some(self.shared.arrive(Subject::Session(self.owner.client_id.clone())));
+        let credentials = Credentials::new(connect.user_name.as_deref(), connect.password.take().as_deref());
+        effects.credentials = Some(Box::new(credentials));
 
         let mut spec = ConnectionSpec::new(self.publisher.id.connection.clone(), self.peer.clone());
         spec.protocol = "mqtt";
@@ -69,11 +73,31 @@ impl MqttSession {
         spec.user_name = connect.user_name.take().map(Into::into);
         spec.steals_link = self.settings.steals_links;
         self.answers.ask(Command::Connect(Box::new(spec)), Awaited::Essential, effects);
+        if let Some(will) = connect.will.as_ref().filter(|_| self.shared.checks_rights) {
+            self.check_will(will, effects)?;
+        }
         self.answers.ask(Command::ListSubscriptions, Awaited::Durables, effects);
         let (from, until) = self.owner.range();
         self.answers.ask(Command::ReadRecords { from, until }, Awaited::Session, effects);
         self.stage =
             Stage::Loading(Box::new(Opening { connect, stored: Stored::default(), durables: Vec::new() }));
+        Ok(())
+    }
+
+    /// Only now may the client hold up the keeper's work on its session.
+    pub(super) fn arrive(&mut self, user: Option<&Principal>) {
+        self.owner.user = user.map(|it| it.name.clone());
+        let mut presence = self.shared.arrive(Subject::Session(self.owner.client_id.clone()));
+        // Arriving has cancelled what was due, which a client that is then refused must not achieve.
+        presence.due = Some(0);
+        self.presence = Some(presence);
+    }
+
+    /// The keeper publishes a will in the broker's name, so the right to it is checked at the start.
+    fn check_will(&mut self, will: &Publish, effects: &mut Effects) -> Result<(), Violation> {
+        let (id, destination) = (self.publisher.id.clone(), Some(topic::destination(&will.topic)?));
+        self.answers.ask(Command::AddProducer { id: id.clone(), destination }, Awaited::Essential, effects);
+        tell(&mut effects.requests, Command::RemoveProducer(id));
         Ok(())
     }
 
@@ -109,6 +133,11 @@ impl MqttSession {
         if let Some((last, _)) = records.last() {
             let read = Command::ReadRecords { from: retained::after(last), until: self.owner.range().1 };
             self.answers.ask(read, Awaited::Session, effects);
+        } else if self.shared.checks_rights && opening.stored.is_foreign_to(&self.owner, now) {
+            return Err(Violation::new(
+                Reason::NOT_AUTHORIZED,
+                "the session of this client ID is another user's",
+            ));
         } else if let Stage::Loading(opening) = std::mem::replace(&mut self.stage, Stage::Accepting) {
             self.accept(*opening, now, effects)?;
         }
@@ -141,6 +170,9 @@ impl MqttSession {
         };
         self.is_stored = self.expiry > 0 || resumed.is_some();
         let head = Head { expiry: self.expiry, left_at: None };
+        if self.is_stored && self.shared.checks_rights && (resumed.is_none() || stored.user.is_none()) {
+            self.owner.put_user().into_iter().for_each(|it| tell(&mut effects.requests, it));
+        }
         if self.is_stored && resumed != Some(head) {
             tell(&mut effects.requests, self.owner.put_head(head));
         }

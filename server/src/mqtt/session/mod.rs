@@ -14,7 +14,7 @@ mod subscribe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cairn_broker::{Event, Millis, Refusal, RefusalKind, Text};
+use cairn_broker::{Event, Millis, Principal, Refusal, RefusalKind, Text};
 
 use super::codec::{self, MAX_PACKET_BYTES, Packet, Properties, Publish, Reason, Version, Violation};
 use super::keeper::{Presence, Shared};
@@ -201,6 +201,7 @@ impl MqttSession {
 /// The code for a refusal, which is valid in a CONNACK, a PUBACK and a DISCONNECT wherever it can arise.
 fn reason_for(refusal: &Refusal) -> Reason {
     match refusal.kind {
+        RefusalKind::Forbidden => Reason::NOT_AUTHORIZED,
         RefusalKind::InvalidClientId => Reason::BAD_CLIENT_ID,
         RefusalKind::InvalidDestination => Reason::BAD_TOPIC,
         RefusalKind::NoSpace | RefusalKind::TooSlow => Reason::QUOTA_EXCEEDED,
@@ -252,6 +253,10 @@ impl Session for MqttSession {
         }
         self.send_deliveries(now, effects);
         Ok(())
+    }
+
+    fn logged_in(&mut self, user: Option<&Principal>) {
+        self.arrive(user);
     }
 
     fn takes_input(&self) -> bool {

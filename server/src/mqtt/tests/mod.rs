@@ -1,5 +1,6 @@
 //! The whole server, with raw packets over loopback.
 
+mod access;
 mod bad_input;
 mod delivery;
 mod exactly_once;

@@ -11,6 +11,7 @@ use cairn_broker::{
 
 use super::endpoints::Endpoints;
 use super::{Client, OpenWireSession, Pending, Purpose, Stage, advisory, exception};
+use crate::access::Credentials;
 use crate::net::{Effects, End};
 use crate::openwire::codec::{
     AckType, Command, ConnectionInfo, ConsumerInfo, Envelope, Frame, MessageAck, MessageRef, Name,
@@ -54,7 +55,7 @@ impl OpenWireSession {
                     "it is another broker, and networks of brokers are not supported".into(),
                 ));
             }
-            Command::ConnectionInfo(info) => self.connect(info),
+            Command::ConnectionInfo(info) => self.connect(info, effects),
             Command::RemoveInfo { object, last_delivered } => {
                 self.remove(object, seen(last_delivered), effects)
             }
@@ -145,7 +146,7 @@ impl OpenWireSession {
         Ok(Arc::new(EndpointId { connection, ..*id }))
     }
 
-    fn connect(&mut self, info: ConnectionInfo) -> Plan {
+    fn connect(&mut self, info: ConnectionInfo, effects: &mut Effects) -> Plan {
         match &self.stage {
             Stage::Anonymous if info.id.len() > MAX_CONNECTION_ID_BYTES => {
                 return Err(illegal(&format!("a connection id may take {MAX_CONNECTION_ID_BYTES} bytes")));
@@ -158,6 +159,8 @@ impl OpenWireSession {
         let mut spec = ConnectionSpec::new(info.id.clone(), self.peer.clone());
         spec.protocol = "openwire";
         spec.client_id.clone_from(&info.client_id);
+        let password = info.password.as_ref().map(|it| it.0.as_bytes());
+        effects.credentials = Some(Box::new(Credentials::new(info.user_name.as_deref(), password)));
         spec.user_name = info.user_name;
         spec.resends = info.fault_tolerant;
         spec.steals_link = self.settings.steals_links;

@@ -19,6 +19,8 @@ const XAER_RMFAIL: i32 = -7;
 pub(super) fn jms(refusal: &Refusal) -> Exception {
     let class = match refusal.kind {
         RefusalKind::IllegalState | RefusalKind::UnknownTransaction => "javax.jms.IllegalStateException",
+        // As from ActiveMQ. The client turns it into a `JMSSecurityException`.
+        RefusalKind::Forbidden => "java.lang.SecurityException",
         RefusalKind::InvalidClientId => "javax.jms.InvalidClientIDException",
         RefusalKind::InvalidDestination => "javax.jms.InvalidDestinationException",
         RefusalKind::InvalidSelector => "javax.jms.InvalidSelectorException",

@@ -5,6 +5,7 @@ use std::time::Duration;
 use cairn_broker::{Command, ConnectionSpec, Text};
 
 use super::{Purpose, Stage, StompSession};
+use crate::access::Credentials;
 use crate::body::to_unicode;
 use crate::net::{Effects, Liveness, Output};
 use crate::stomp::codec::{Frame, FrameWriter, Version};
@@ -58,6 +59,8 @@ impl StompSession {
         spec.protocol = "stomp";
         spec.client_id = Some(self.client_id().clone());
         spec.user_name = text("login");
+        let password = frame.header("passcode").map(str::as_bytes);
+        effects.credentials = Some(Box::new(Credentials::new(frame.header("login"), password)));
         spec.steals_link = self.settings.steals_links;
         self.stage = Stage::Connecting;
         let receipt = frame.header("request-id").or(frame.header("receipt"));

@@ -1,3 +1,4 @@
+mod access;
 mod advisories;
 mod limits;
 mod routing;
@@ -157,8 +158,8 @@ fn what_has_no_meaning_is_noted_once_with_its_place() {
 #[test]
 fn what_bears_on_data_or_access_stops_start_up() {
     assert_refused(
-        broker("", "<plugins><jaasAuthenticationPlugin/></plugins>"),
-        "3:10: <jaasAuthenticationPlugin> is not supported",
+        broker("", "<plugins><timeStampingBrokerPlugin/></plugins>"),
+        "3:10: <timeStampingBrokerPlugin> is not supported",
     );
     assert_refused(broker("", "<networkConnectors/>"), "<networkConnectors> is not supported");
     assert_refused(
