@@ -12,6 +12,7 @@ use tokio::sync::Semaphore;
 
 use super::Password;
 use super::failures::{ALLOWANCE, FORGIVEN_AFTER, Failures};
+use crate::tls::{ClientName, Privacy};
 
 /// Each hash takes a core and 19 MiB.
 const HASHES_AT_ONCE: usize = 2;
@@ -24,6 +25,7 @@ const LOGGED_NAME_BYTES: usize = 100;
 pub struct Credentials {
     name: Option<String>,
     password: Option<Vec<u8>>,
+    pub(crate) privacy: Privacy,
 }
 
 impl Credentials {
@@ -32,6 +34,7 @@ impl Credentials {
         Self {
             name: name.filter(|it| !it.is_empty()).map(str::to_owned),
             password: password.map(<[u8]>::to_vec),
+            privacy: Privacy::Plain,
         }
     }
 }
@@ -67,6 +70,8 @@ pub(crate) struct User {
 pub(crate) enum Method {
     /// Users by name.
     Passwords(BTreeMap<String, User>),
+    /// Users by the [comparable](ClientName::comparable) name in their certificate.
+    Certificates(BTreeMap<String, Arc<Principal>>),
     /// Lets in a client that gives neither name nor password.
     Anonymous(Arc<Principal>),
     /// Lets in every client, or only those that give no password.
@@ -95,6 +100,8 @@ pub struct Authenticator(Option<Arc<Checks>>);
 
 struct Checks {
     modules: Vec<Module>,
+    /// In place of `modules`, for the clients of a connector with TLS.
+    tls_modules: Option<Vec<Module>>,
     /// Stands in for the password of an unknown user, whose refusal then takes as long as a known one's.
     decoy: Option<Password>,
     failures: Mutex<Failures>,
@@ -114,14 +121,20 @@ struct Slow;
 
 impl Authenticator {
     pub(crate) fn new(modules: Vec<Module>) -> Self {
-        let users = modules.iter().filter_map(|module| match &module.method {
-            Method::Passwords(users) => Some(users.values()),
-            _ => None,
-        });
+        Self::dual(modules, None)
+    }
+
+    pub(crate) fn dual(modules: Vec<Module>, tls_modules: Option<Vec<Module>>) -> Self {
+        let users =
+            modules.iter().chain(tls_modules.iter().flatten()).filter_map(|module| match &module.method {
+                Method::Passwords(users) => Some(users.values()),
+                _ => None,
+            });
         let decoy = users.flatten().map(|user| &user.password).find(|it| matches!(it, Password::Hashed(_)));
         Self(Some(Arc::new(Checks {
             decoy: decoy.map(Password::decoy),
             modules,
+            tls_modules,
             failures: Mutex::default(),
             waiting: Semaphore::new(MAX_WAITING),
             hashing: Arc::new(Semaphore::new(HASHES_AT_ONCE)),
@@ -184,7 +197,11 @@ impl Checks {
         let has_password = given.password.as_ref().is_some_and(|it| !it.is_empty());
         let mut found: Option<Arc<Principal>> = None;
         let mut has_missed = false;
-        for module in &self.modules {
+        let (modules, certificate) = match &given.privacy {
+            Privacy::Plain => (&self.modules, None),
+            Privacy::Tls(name) => (self.tls_modules.as_ref().unwrap_or(&self.modules), name.as_ref()),
+        };
+        for module in modules {
             let principal = match (&module.method, &given.name, &given.password) {
                 (Method::Passwords(users), Some(name), Some(password)) => {
                     let user = users.get(name);
@@ -192,6 +209,9 @@ impl Checks {
                     let is_right = expected.map_or(Ok(false), |expected| fits(expected, password))?;
                     has_missed |= user.is_some() && !is_right;
                     user.filter(|_| is_right).map(|user| &user.principal)
+                }
+                (Method::Certificates(users), ..) => {
+                    certificate.and_then(|name| users.get(&ClientName::comparable(&name.to_string())))
                 }
                 (Method::Anonymous(principal), None, _) if !has_password => Some(principal),
                 (Method::Guest { principal, without_password_only }, ..) => {
@@ -220,6 +240,9 @@ impl Checks {
         given: &Credentials,
         peer: IpAddr,
     ) -> Result<Arc<Principal>, LoginError> {
+        if let (None, Privacy::Tls(Some(name))) = (&verdict.principal, &given.privacy) {
+            tracing::warn!("the login from {peer} with the certificate of {:?} failed", name.to_string());
+        }
         // A client without a name guesses nothing, and every browser starts that way.
         if let Some(name) = given.name.as_ref().filter(|_| verdict.principal.is_none() || verdict.has_missed)
         {
@@ -241,7 +264,8 @@ impl Checks {
 
 impl PartialEq for Authenticator {
     fn eq(&self, other: &Self) -> bool {
-        self.0.as_ref().map(|it| &it.modules) == other.0.as_ref().map(|it| &it.modules)
+        self.0.as_ref().map(|it| (&it.modules, &it.tls_modules))
+            == other.0.as_ref().map(|it| (&it.modules, &it.tls_modules))
     }
 }
 

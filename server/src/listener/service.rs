@@ -17,10 +17,12 @@ use crate::net::websocket::{self, Subprotocol};
 use crate::net::{End, Gate, Session, Stream, serve_connection};
 use crate::openwire::{self, OpenWireSession};
 use crate::stomp::{self, StompSession};
-use crate::tls::Acceptor;
+use crate::tls::{Acceptor, Privacy};
 
 /// Each stage of a connection is boxed, so that its task holds only the one that it is in.
 type Stage<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+
+type Opened = (Language, Stream);
 
 /// A protocol that has a session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,28 +104,27 @@ impl Service {
     /// Serves a client to the end.
     pub(super) async fn serve(self: Arc<Self>, stream: Stream, peer: String) {
         match self.clone().open(stream).await {
-            Ok((language, stream)) => self.start_session(language, stream, peer).await,
+            Ok(((language, stream), privacy)) => self.start_session(language, stream, privacy, peer).await,
             Err(End::Quietly) => tracing::debug!("the connection from {peer} has ended"),
             Err(End::Fault(reason)) => tracing::warn!("closed the connection from {peer}: {reason}"),
         }
     }
 
     /// Does what comes before the session, and returns the stream that the session reads.
-    fn open(self: Arc<Self>, stream: Stream) -> Stage<Result<(Language, Stream), End>> {
-        let Some(tls) = self.tls.clone() else { return self.open_protocol(stream) };
+    fn open(self: Arc<Self>, stream: Stream) -> Stage<Result<(Opened, Privacy), End>> {
+        let Some(tls) = self.tls.clone() else {
+            return Box::pin(async move { Ok((self.open_protocol(stream).await?, Privacy::Plain)) });
+        };
         Box::pin(async move {
             let (stream, name) = tokio::select! {
                 secured = tls.accept(stream) => secured?,
                 () = self.stopped() => return Err(End::Quietly),
             };
-            if let Some(name) = name {
-                tracing::debug!("a client shows the certificate of {:?}", name.to_string());
-            }
-            self.open_protocol(stream).await
+            Ok((self.open_protocol(stream).await?, Privacy::Tls(name.map(Box::new))))
         })
     }
 
-    fn open_protocol(self: Arc<Self>, stream: Stream) -> Stage<Result<(Language, Stream), End>> {
+    fn open_protocol(self: Arc<Self>, stream: Stream) -> Stage<Result<Opened, End>> {
         let language = match self.config.protocol {
             Protocol::OpenWire => Language::OpenWire,
             Protocol::Mqtt => Language::Mqtt,
@@ -170,18 +171,26 @@ impl Service {
         }
     }
 
-    fn start_session(&self, language: Language, stream: Stream, peer: String) -> Stage<()> {
+    fn start_session(&self, language: Language, stream: Stream, privacy: Privacy, peer: String) -> Stage<()> {
+        let gate = Gate::new(self.common.authenticator.clone(), &peer).with(privacy);
         match language {
             Language::Mqtt => {
-                self.run(MqttSession::new(self.common.mqtt(), self.mqtt.clone(), &peer), stream, peer)
+                self.run(MqttSession::new(self.common.mqtt(), self.mqtt.clone(), &peer), stream, gate, peer)
             }
-            Language::OpenWire => self.run(OpenWireSession::new(self.openwire.clone(), &peer), stream, peer),
-            Language::Stomp => self.run(StompSession::new(self.stomp.clone(), &peer), stream, peer),
+            Language::OpenWire => {
+                self.run(OpenWireSession::new(self.openwire.clone(), &peer), stream, gate, peer)
+            }
+            Language::Stomp => self.run(StompSession::new(self.stomp.clone(), &peer), stream, gate, peer),
         }
     }
 
-    fn run(&self, session: impl Session + Send + 'static, stream: Stream, peer: String) -> Stage<()> {
-        let gate = Gate::new(self.common.authenticator.clone(), &peer);
+    fn run(
+        &self,
+        session: impl Session + Send + 'static,
+        stream: Stream,
+        gate: Gate,
+        peer: String,
+    ) -> Stage<()> {
         Box::pin(serve_connection(stream, session, self.common.broker.link(), gate, peer, self.stopped()))
     }
 }

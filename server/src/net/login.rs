@@ -12,6 +12,7 @@ use cairn_broker::{Command, Event, Principal, Refusal, RefusalKind, Request};
 
 use super::{Effects, End, Session};
 use crate::access::{Authenticator, LoginError};
+use crate::tls::Privacy;
 
 type Verdict = Result<Option<Arc<Principal>>, LoginError>;
 
@@ -19,6 +20,7 @@ type Verdict = Result<Option<Arc<Principal>>, LoginError>;
 pub(crate) struct Gate {
     authenticator: Authenticator,
     peer: IpAddr,
+    privacy: Privacy,
     waiting: Option<Box<Waiting>>,
 }
 
@@ -31,7 +33,11 @@ struct Waiting {
 impl Gate {
     pub(crate) fn new(authenticator: Authenticator, peer: &str) -> Self {
         let peer = peer.parse().map_or(Ipv4Addr::UNSPECIFIED.into(), |it: SocketAddr| it.ip());
-        Self { authenticator, peer, waiting: None }
+        Self { authenticator, peer, privacy: Privacy::Plain, waiting: None }
+    }
+
+    pub(crate) fn with(self, privacy: Privacy) -> Self {
+        Self { privacy, ..self }
     }
 
     /// Takes out of `effects` the requests that must wait for a login.
@@ -39,11 +45,12 @@ impl Gate {
         if let Some(waiting) = &mut self.waiting {
             return waiting.requests.append(&mut effects.requests);
         }
-        let Some(credentials) = effects.credentials.take() else { return };
+        let Some(mut credentials) = effects.credentials.take() else { return };
         let Some(index) = effects.requests.iter().position(|it| matches!(it.command, Command::Connect(_)))
         else {
             return;
         };
+        credentials.privacy = self.privacy.clone();
         let (authenticator, peer) = (self.authenticator.clone(), self.peer);
         let verdict = Box::pin(async move { authenticator.login(*credentials, peer).await });
         self.waiting = Some(Box::new(Waiting { verdict, requests: effects.requests.split_off(index) }));

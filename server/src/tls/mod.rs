@@ -12,7 +12,7 @@ mod trust;
 
 pub(crate) use acceptor::Acceptor;
 pub(crate) use connector::connect;
-pub(crate) use subject::ClientName;
+pub(crate) use subject::{ClientName, Privacy};
 pub(crate) use suites::{cipher_suite_names, protocol_names};
 
 /// Why TLS cannot be set up, and what to do about it. It never holds a password or a key.

@@ -24,7 +24,27 @@ const KEYWORDS: [(&str, &str); 12] = [
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct ClientName(String);
 
+/// How a client came.
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Privacy {
+    #[default]
+    Plain,
+    /// With the name in its certificate, if it showed one.
+    Tls(Option<Box<ClientName>>),
+}
+
 impl ClientName {
+    /// A name without the spaces beside its commas, which tools and people set as they like.
+    pub(crate) fn comparable(name: &str) -> String {
+        let (mut quoted, mut escaped) = (false, false);
+        let parts = name.split(|symbol| {
+            quoted ^= symbol == '"' && !escaped;
+            escaped = symbol == '\\' && !escaped;
+            symbol == ',' && !quoted
+        });
+        parts.map(str::trim).collect::<Vec<_>>().join(",")
+    }
+
     pub(super) fn of(certificate: &[u8]) -> Option<Self> {
         let (_, certificate) = parse_x509_certificate(certificate).ok()?;
         let parts = certificate.subject().iter();

@@ -27,15 +27,22 @@ pub(super) fn read_broker(broker: &mut Element, config: &mut Config) {
 }
 
 pub(super) fn read_plugins(plugins: &mut Element, config: &mut Config) {
-    let chains = [
-        plugins.child("simpleAuthenticationPlugin", read_simple),
-        plugins.child("jaasAuthenticationPlugin", read_jaas),
+    let by_jaas =
+        |plugin: &mut Element| Authenticator::new(read_jaas(plugin, "configuration", "activemq-domain"));
+    let authenticators = [
+        plugins.child("simpleAuthenticationPlugin", read_simple).map(Authenticator::new),
+        plugins.child("jaasAuthenticationPlugin", by_jaas),
+        plugins.child("jaasCertificateAuthenticationPlugin", by_jaas),
+        plugins.child("jaasDualAuthenticationPlugin", |plugin| {
+            let plain = read_jaas(plugin, "configuration", "activemq-domain");
+            Authenticator::dual(plain, Some(read_jaas(plugin, "sslConfiguration", "activemq-ssl-domain")))
+        }),
     ];
-    for modules in chains.into_iter().flatten() {
+    for authenticator in authenticators.into_iter().flatten() {
         if config.authenticator.is_on() {
             plugins.say(Severity::Error, "<plugins> may hold only one plugin for authentication".to_owned());
         }
-        config.authenticator = Authenticator::new(modules);
+        config.authenticator = authenticator;
     }
     config.broker.access.rights = plugins.child("authorizationPlugin", |plugin| {
         let rights = plugin.child("map", |map| map.child("authorizationMap", read_map)).flatten();
@@ -82,9 +89,8 @@ fn read_user(entry: &mut Element) -> Option<(String, User)> {
     Some((name?, User { principal, password }))
 }
 
-fn read_jaas(plugin: &mut Element) -> Vec<Module> {
-    let entry =
-        plugin.attribute("configuration", value::word).unwrap_or_else(|| "activemq-domain".to_owned());
+fn read_jaas(plugin: &mut Element, attribute: &'static str, usual_entry: &str) -> Vec<Module> {
+    let entry = plugin.attribute(attribute, value::word).unwrap_or_else(|| usual_entry.to_owned());
     plugin.attribute("discoverLoginConfig", value::boolean);
     let placeholders = plugin.reading.placeholders.borrow();
     let expand = |text: &str| placeholders.expand(text).map_err(|cause| cause.to_string());

@@ -91,15 +91,6 @@ impl<'a> Element<'a> {
         self.attribute(name, parse)
     }
 
-    /// Like [`Self::attribute`], for a value that no notice may show.
-    pub(super) fn secret(&mut self, name: &'static str) -> Option<String> {
-        let attribute = self.take_attribute(name)?;
-        let expanded = self.reading.placeholders.borrow().expand(attribute.value());
-        let text =
-            format!("{name} holds a ${{...}} that cannot be filled in. Set that variable, or correct it");
-        expanded.map_err(|_| self.say_at(attribute.range().start, Severity::Error, text)).ok()
-    }
-
     pub(super) fn has(&self, attribute: &str) -> bool {
         self.node.has_attribute(attribute)
     }

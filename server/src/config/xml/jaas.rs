@@ -73,16 +73,22 @@ fn module(
     let is_on = |text: String| text.eq_ignore_ascii_case("true");
     option("debug", "")?;
     let method = match class.strip_prefix(PACKAGE) {
-        Some("PropertiesLoginModule") => {
+        Some(kind @ ("PropertiesLoginModule" | "TextFileCertificateLoginModule")) => {
             if is_on(option("reload", "")?) {
                 warnings.push(
                     "reload has no effect: users and groups are read when the broker starts".to_owned(),
                 );
             }
             let folder = folder.join(option("baseDir", "")?);
-            let users = folder.join(option("properties.user", "user")?);
-            let groups = folder.join(option("properties.group", "group")?);
-            user_files::read(&users, Some(&groups), warnings)?
+            if kind == "PropertiesLoginModule" {
+                let users = folder.join(option("properties.user", "user")?);
+                let groups = folder.join(option("properties.group", "group")?);
+                user_files::read(&users, Some(&groups), warnings)?
+            } else {
+                let users = folder.join(option("textfiledn.user", "user")?);
+                let groups = folder.join(option("textfiledn.group", "group")?);
+                user_files::read_certificates(&users, &groups)?
+            }
         }
         Some("GuestLoginModule") => Method::Guest {
             principal: Arc::new(Principal::new(

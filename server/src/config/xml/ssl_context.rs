@@ -8,11 +8,11 @@ use crate::config::{Severity, TlsConfig, value};
 pub(super) fn read(wrapper: &mut Element, config: &mut TlsConfig) {
     let read = wrapper.child("sslContext", |context| {
         config.key_store = file(context, "keyStore");
-        config.key_store_password = context.secret("keyStorePassword");
+        config.key_store_password = context.hidden("keyStorePassword");
         config.trust_store = file(context, "trustStore");
-        config.trust_store_password = context.secret("trustStorePassword");
+        config.trust_store_password = context.hidden("trustStorePassword");
         config.revocations = file(context, "crlPath");
-        let key_password = context.secret("keyStoreKeyPassword");
+        let key_password = context.hidden("keyStoreKeyPassword");
         if key_password.is_some() && key_password != config.key_store_password {
             let text = "keyStoreKeyPassword has no effect: keyStorePassword opens a PKCS#12 file and its key";
             context.say(Severity::Warning, text.to_owned());

@@ -11,6 +11,7 @@ use cairn_broker::Principal;
 use super::placeholders::Variables;
 use super::{property_file, text};
 use crate::access::{Method, Password, User};
+use crate::tls::ClientName;
 
 /// The names in a comma-separated list.
 pub(super) fn list(text: &str) -> Vec<String> {
@@ -52,6 +53,30 @@ pub(in crate::config) fn read(
         warnings.push(format!("{users:?} lists no user; add one with `cairnmq passwd NAME`"));
     }
     Ok(Method::Passwords(all))
+}
+
+/// `users` has lines of `name=subject of the certificate`.
+pub(super) fn read_certificates(users: &Path, groups: &Path) -> Result<Method, String> {
+    let groups: Vec<_> =
+        entries(groups)?.into_iter().map(|(group, members)| (group, list(&members))).collect();
+    let mut all = BTreeMap::new();
+    for (name, subject) in entries(users)? {
+        if subject.starts_with('/') || !subject.contains('=') {
+            return Err(format!(
+                "each line of {users:?} must name one certificate, as in shop=CN=shop, O=Tea. Patterns are not supported"
+            ));
+        }
+        let own =
+            groups.iter().filter(|(_, members)| members.contains(&name)).map(|(group, _)| group.clone());
+        let principal = Arc::new(Principal::new(name.clone(), own));
+        if let Some(other) = all.insert(ClientName::comparable(&subject), principal) {
+            return Err(format!(
+                "{name:?} and {:?} have the same certificate in {users:?}; keep one",
+                other.name
+            ));
+        }
+    }
+    Ok(Method::Certificates(all))
 }
 
 fn entries(file: &Path) -> Result<Variables, String> {
