@@ -2,12 +2,15 @@
 
 import { h, show } from "../lib/dom.js";
 import { NONE, bytes, count, counted, percent } from "../lib/format.js";
+import { href } from "../lib/route.js";
 import { pagedList } from "../ui/list.js";
-import { badge, bar, card, destinationLink, figures, heading, muted, notice, slot } from "../ui/parts.js";
+import { badge, bar, card, destinationLink, figures, heading, link, muted, notice, slot } from "../ui/parts.js";
 import { subscriberLink } from "./subscribers.js";
 
 /** @import { Holder, Segment, Store } from "../lib/types.js" */
 /** @import { Shape } from "../ui/table.js" */
+
+const JOBS = "queue://CairnMQ.Scheduler,jobs";
 
 export function storage() {
   const summary = slot();
@@ -104,5 +107,6 @@ function holder({ destination, messages, subscriptions, more_subscriptions }) {
   );
   if (more_subscriptions > 0) readers.push(h("li", {}, muted(`and ${counted(more_subscriptions, "more subscriber")}`)));
   const behind = readers.length > 0 && h("ul", {}, ...readers);
-  return h("li", {}, destinationLink(destination), " ", muted(counted(messages, "message")), behind);
+  const place = destination === JOBS ? link("Scheduled", href("scheduled")) : destinationLink(destination);
+  return h("li", {}, place, " ", muted(counted(messages, "message")), behind);
 }
