@@ -8,6 +8,7 @@ mod damage;
 mod dump;
 mod durability;
 mod harness;
+mod http;
 mod inspect;
 mod limits;
 mod pipes;

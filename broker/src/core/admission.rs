@@ -148,6 +148,7 @@ impl Core {
             Command::Allow(bytes) => self.allow(link, *bytes),
             Command::Ack(ack) => self.ack(link, ack)?,
             Command::ListSubscriptions => return Ok(Reply::Subscriptions(self.subscription_names(link))),
+            Command::FindSubscription(name) => return Ok(self.find_subscription(name)),
             Command::Unsubscribe(name) => self.unsubscribe(name)?,
             Command::Begin(id) => self.begin(link, id)?,
             Command::Commit(id) => self.commit(link, id)?,

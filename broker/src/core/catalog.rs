@@ -168,6 +168,7 @@ impl Core {
         if let Some(name) = &subscription.name {
             self.names.durables.remove(name);
             self.release_client_id(&name.client_id);
+            self.set_idle_timeout(id, 0);
         }
     }
 

@@ -51,7 +51,10 @@ impl Core {
             .then(|| self.chores.held.due(HELD_MILLIS));
         let abandoned = self.config.offline_subscriber_timeout.map(|_| self.chores.abandoned.due(schedule));
         let inactive = self.purge_period().map(|period| self.chores.inactive.due(period));
-        [held, self.sweeps.due(), self.slow_consumers.due(), inactive, abandoned].into_iter().flatten().min()
+        [held, self.sweeps.due(), self.slow_consumers.due(), inactive, abandoned, self.idle.due]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn purge_period(&self) -> Option<Millis> {
@@ -70,6 +73,7 @@ impl Core {
         }
         self.sweep_if_due();
         self.check_slow_consumers();
+        self.end_idle_subscriptions();
         if let Some(timeout) = self.config.offline_subscriber_timeout
             && self.chores.abandoned.fires(millis(self.config.offline_subscriber_schedule), self.now)
             && !self.stopping

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::state::{Consumer, ConsumerId, LinkId, Reader};
 use super::{Core, limits, next};
 use crate::config::millis;
-use crate::link::{ConsumerKey, ConsumerSpec, Event, Refusal, RefusalKind, Seen};
+use crate::link::{ConsumerKey, ConsumerSpec, Event, Refusal, RefusalKind, Reply, Seen};
 use crate::message::{Destination, Text};
 use crate::selector::Selector;
 use crate::store::{Change, DurableName, StreamId, StreamKey, SubscriptionId};
@@ -76,9 +76,11 @@ impl Core {
         if let Some(name) = name {
             let newest = self.ids.subscription;
             let owner = spec.shared_as.as_ref().or(client.client_id.as_ref());
-            let subscription =
-                self.durable(owner, name, key_of(&spec.destination), spec.shared_as.is_some())?;
+            let subscription = self.durable(owner, name, key_of(&spec.destination), &spec)?;
             self.attach(id, subscription);
+            if let Some(millis) = spec.idle_timeout {
+                self.set_idle_timeout(subscription, millis);
+            }
             if subscription.0 > newest {
                 self.recover_history(id, subscription);
             }
@@ -146,15 +148,21 @@ impl Core {
         client_id: Option<&Text>,
         name: &Text,
         key: StreamKey,
-        shares: bool,
+        spec: &ConsumerSpec,
     ) -> Result<SubscriptionId, Refusal> {
         let Some(client_id) = client_id else {
             let reason = "a durable subscription needs a client ID; set one on the connection";
             return Err(Refusal::new(RefusalKind::InvalidClientId, reason));
         };
+        limits::check_name(client_id, "a client ID", RefusalKind::InvalidClientId)?;
         limits::check_name(name, "a subscription's name", RefusalKind::InvalidDestination)?;
         let name = DurableName { client_id: client_id.clone(), name: name.clone() };
-        if let Some(&id) = self.names.durables.get(&name) {
+        let (found, shares) = (self.names.durables.get(&name).copied(), spec.shared_as.is_some());
+        if spec.resumes && found.is_none_or(|id| self.streams[self.subscriptions[id].stream].key != key) {
+            let reason = "the durable subscription has another topic, selector or noLocal; remove it first";
+            return Err(Refusal::new(RefusalKind::IllegalState, reason));
+        }
+        if let Some(id) = found {
             let subscription = &self.subscriptions[id];
             let is_shared =
                 |reader: &Reader| shares && self.consumers[reader.consumer].spec.shared_as.is_some();
@@ -172,6 +180,13 @@ impl Core {
             self.unsubscribe(&name)?;
         }
         self.subscribe(key, Some(name), true)
+    }
+
+    pub(super) fn find_subscription(&self, name: &DurableName) -> Reply {
+        self.names.durables.get(name).map_or(Reply::Ok, |&id| {
+            let key = &self.streams[self.subscriptions[id].stream].key;
+            Reply::Subscription { topic: key.destination.clone(), selector: key.selector.clone() }
+        })
     }
 
     /// A browser comes before all consumers, and sees what the queue holds now, delivered or not.

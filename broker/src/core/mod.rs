@@ -20,6 +20,7 @@ mod errand;
 mod eviction;
 mod expiry;
 mod groups;
+mod idle;
 mod inspect;
 mod limits;
 mod load;
@@ -94,6 +95,7 @@ pub(crate) struct Core {
     config: BrokerConfig,
     policies: Policies,
     now: Millis,
+    idle: idle::IdleTimeouts,
     chores: Chores,
     stopping: bool,
     ids: Ids,

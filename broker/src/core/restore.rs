@@ -83,6 +83,7 @@ impl Core {
                 tracing::warn!("a producer's stored window is damaged, so its resends may not be recognised");
             }
         })?;
+        core.restore_idle_timeouts(store)?;
         core.restore_transactions(store)?;
         core.restore_owners(store)?;
         core.restore_schedule(store)?;

@@ -52,6 +52,13 @@ pub enum Reply {
     InDoubt(Vec<Arc<Xid>>),
     /// The names of durable subscriptions.
     Subscriptions(Vec<Text>),
+    /// What a durable subscription collects.
+    Subscription {
+        /// A topic, or a pattern or list of them.
+        topic: Destination,
+        /// What a message must match.
+        selector: Option<Text>,
+    },
     /// Keys with their values. None are left if it is empty.
     Records(Vec<(bytes::Bytes, bytes::Bytes)>),
     /// A page of a backlog, and where the next begins. A page may be empty though another follows.

@@ -61,6 +61,8 @@ pub enum Command {
     Ack(Ack),
     /// Lists the durable subscriptions of the connection's client ID.
     ListSubscriptions,
+    /// Asks what a durable subscription collects. The answer is a plain `Ok` if there is none.
+    FindSubscription(DurableName),
     /// Ends a durable subscription that has no consumer, and discards its messages.
     Unsubscribe(DurableName),
     /// Opens a transaction, unless it is open.
@@ -181,6 +183,10 @@ pub struct ConsumerSpec {
     pub shared_as: Option<Text>,
     /// The QoS that an MQTT client subscribed with, for an operator to see.
     pub mqtt_qos: Option<u8>,
+    /// Whether it is refused unless its durable subscription exists, with the same topic and selector.
+    pub resumes: bool,
+    /// Sets for how many milliseconds its durable subscription lasts without a consumer. 0 means for ever.
+    pub idle_timeout: Option<u64>,
 }
 
 impl ConsumerSpec {
@@ -201,6 +207,8 @@ impl ConsumerSpec {
             merged: false,
             shared_as: None,
             mqtt_qos: None,
+            resumes: false,
+            idle_timeout: None,
         }
     }
 }

@@ -55,6 +55,11 @@ impl Exchange {
         }
     }
 
+    /// Those that came before the last answer, or with it.
+    pub(super) fn waiting_events(&self) -> impl Iterator<Item = &Event> {
+        self.events.iter()
+    }
+
     async fn take_events(&mut self) -> Result<(), Refusal> {
         self.closed.clone().map_or(Ok(()), Err)?;
         let mut events = Vec::new();

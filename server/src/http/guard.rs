@@ -4,11 +4,12 @@
 use std::net::IpAddr;
 
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, header};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
 
-use super::{ApiError, ApiResult, AppState};
+use super::{ApiError, ApiResult, AppState, Caller};
+use crate::access::Credentials;
 use crate::address::Address;
 use crate::config::HttpConfig;
 
@@ -78,14 +79,22 @@ pub(super) fn refuse_foreign_pages(headers: &HeaderMap) -> ApiResult<()> {
 /// The console and the admin routes serve a network only with a login.
 pub(super) async fn refuse_if_exposed(
     State(state): State<AppState>,
+    caller: Caller,
     request: Request,
     next: Next,
 ) -> ApiResult<Response> {
-    if !state.address.ip().to_canonical().is_loopback() && !state.config.authenticator.is_on() {
-        return Err(ApiError::forbidden(
-            "the console and the admin routes are off, because this port is open beyond loopback and no \
-             login is checked. Configure users, or use --http 127.0.0.1:8161",
-        ));
+    if !state.address.ip().to_canonical().is_loopback() {
+        let Some(user) = &caller.principal else {
+            return Err(ApiError::forbidden(
+                "the console and the admin routes are off, because this port is open beyond loopback and no \
+                 login is checked. Configure users, or use --http 127.0.0.1:8161",
+            ));
+        };
+        let anyone = state.config.authenticator.login(Credentials::default(), caller.peer.ip()).await;
+        if anyone.ok().flatten().is_some_and(|anonymous| anonymous.name == user.name) {
+            let message = "beyond loopback, the console and the admin routes serve no guest; log in";
+            return Err(ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", message));
+        }
     }
     Ok(next.run(request).await)
 }

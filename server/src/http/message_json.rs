@@ -93,6 +93,11 @@ impl MessageJson {
         json
     }
 
+    /// For a message that was routed, where its consumer found it.
+    pub(super) fn set_destination(&mut self, destination: &Destination) {
+        self.destination = name_of(destination);
+    }
+
     fn show_body(&mut self, message: &Message, limit: usize) -> Result<(), BodyError> {
         match message.body_kind {
             BodyKind::Plain | BodyKind::Blob => {}

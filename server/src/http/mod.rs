@@ -46,6 +46,7 @@ pub(crate) struct AppState {
     pub(crate) config: Arc<Config>,
     /// Where the server listens.
     address: SocketAddr,
+    holds: Arc<messaging::Holds>,
     stopped: watch::Receiver<bool>,
 }
 

@@ -66,7 +66,12 @@ impl HttpListener {
             let mut runtime = tokio::runtime::Builder::new_current_thread();
             let runtime = runtime.enable_all().max_blocking_threads(MAX_BLOCKING_THREADS).build()?;
             runtime.block_on(async {
-                accept(socket.try_into()?, tls, AppState { broker, config, address, stopped }).await;
+                accept(
+                    socket.try_into()?,
+                    tls,
+                    AppState { broker, config, address, holds: Arc::default(), stopped },
+                )
+                .await;
                 Ok(())
             })
         };

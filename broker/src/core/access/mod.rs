@@ -89,6 +89,7 @@ impl Core {
             Command::AddProducer { destination, .. } => destination.iter().try_for_each(|to| guard.write(to)),
             Command::AddConsumer(_, spec) => guard.consume(link, spec),
             Command::Unsubscribe(name) => guard.unsubscribe(link, name),
+            Command::FindSubscription(name) => guard.use_subscription(name),
             Command::AddDestination(list) => {
                 for member in self.members(list)? {
                     // Owning a temporary destination is what lets a client read it.

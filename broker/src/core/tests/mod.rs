@@ -6,6 +6,7 @@ mod connections;
 mod dead_letters;
 mod dispatch;
 mod expiry;
+mod idle;
 mod manage;
 mod memory;
 mod merge;

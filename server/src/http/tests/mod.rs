@@ -1,3 +1,5 @@
 mod actions;
 mod guards;
 pub(crate) mod harness;
+mod leases;
+mod sending;
