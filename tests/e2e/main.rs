@@ -16,4 +16,5 @@ mod recovery;
 mod schedule;
 mod soak;
 mod startup;
+mod status;
 mod xa;

@@ -7,15 +7,17 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use cairn_server::client::{ClientError, open_stream};
+use cairn_server::config::TlsConfig;
 use hyper::body::Body;
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper::{Request, StatusCode, Uri, header};
 use hyper_util::rt::TokioIo;
 use serde_json::Value;
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use crate::inspect::output::plain;
+use crate::tls_flags::TlsArgs;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const ANSWER_BYTES_MAX: usize = 256 << 20;
@@ -33,6 +35,8 @@ pub(super) struct ApiArgs {
     /// That user's password. Other users of this machine can see a flag, but not the variable
     #[arg(long, env = "CAIRNMQ_PASSWORD", hide_env_values = true)]
     password: Option<String>,
+    #[command(flatten)]
+    tls: TlsArgs,
 }
 
 pub(super) struct Api {
@@ -48,17 +52,21 @@ impl Api {
         ensure!(!args.url.contains('@'), "--url: give the login with --user and CAIRNMQ_PASSWORD instead");
         let wrong = || anyhow!("--url: expected an address such as http://127.0.0.1:8161");
         let url: Uri = args.url.parse().map_err(|_| wrong())?;
-        let authority = url.authority().filter(|_| url.scheme_str() == Some("http")).ok_or_else(wrong)?;
+        let secure = url.scheme_str() == Some("https");
+        let authority =
+            url.authority().filter(|_| secure || url.scheme_str() == Some("http")).ok_or_else(wrong)?;
         let port = match authority.port_u16() {
             None if authority.as_str() != authority.host() => return Err(wrong()),
-            port => port.unwrap_or(80),
+            port => port.unwrap_or(if secure { 443 } else { 80 }),
         };
-        let socket = timeout(PATIENCE, TcpStream::connect((authority.host().trim_matches(['[', ']']), port)));
-        let socket = socket.await.unwrap_or_else(|late| Err(late.into())).map_err(|cause| {
-            anyhow!(
+        let (host, keys) = (authority.host().trim_matches(['[', ']']), args.tls.over(TlsConfig::default()));
+        let socket = timeout(PATIENCE, open_stream(host, port, secure, &keys)).await;
+        let socket = socket.with_context(|| format!("cannot reach {authority}"))?.map_err(|error| match error {
+            ClientError::Connect { cause, .. } => anyhow!(
                 "cannot reach {authority}: {cause}. Start a broker with `cairnmq run`, which needs --http \
                  beside --config, or name another with --url"
-            )
+            ),
+            error => error.into(),
         })?;
         let (sender, connection) = handshake(TokioIo::new(socket)).await?;
         tokio::spawn(connection);

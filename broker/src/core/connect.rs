@@ -23,6 +23,10 @@ impl Clients {
         let by_client_id = spec.client_id.as_ref().and_then(|it| self.by_client_id.get(it));
         self.by_id.get(&spec.id).into_iter().chain(by_client_id).copied()
     }
+
+    pub(super) fn holder_of(&self, client_id: &Text) -> Option<LinkId> {
+        self.by_client_id.get(client_id).copied()
+    }
 }
 
 impl Core {

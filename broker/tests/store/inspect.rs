@@ -154,3 +154,36 @@ fn a_hundred_thousand_subscriptions_are_all_listed_and_a_segment_names_few() {
     let holder = found.segments.iter().find_map(|it| it.holders.first()).unwrap();
     assert_eq!((holder.subscriptions.len(), holder.more_subscriptions), (3, 99_997));
 }
+
+#[test]
+fn a_running_store_names_the_same_holders_as_an_inspection() {
+    let mut rig = Rig::new(9);
+    let store = rig.open();
+    commit(&store, [open(1, 1), open(2, 2)].concat());
+    commit(&store, (3..700).map(|subscription| subscribe(subscription, 2)).collect::<Vec<_>>());
+    store.commit(&adds(1, 1..=1_200)).unwrap();
+    commit(&store, (1..=50).map(|number| add(1_200 + number, 2, number)).collect::<Vec<_>>());
+    commit(&store, [Change::Hold { holder: 2_000, id: 2_001, message: message(2_001, 200, 0) }]);
+    commit(&store, [ack(1, 1, 100), ack(2, 1, 50), ack(3, 1, 20)]);
+    rig.settle(&store);
+
+    let steps = (1..).find(|_| store.count_holders().unwrap()).unwrap();
+
+    assert!(steps > 4, "one step did too much");
+    let (running, inspected) = (store.segments(0, usize::MAX).unwrap(), inspect(&rig).segments);
+    assert_eq!(running.iter().map(|it| it.held_messages).sum::<u64>(), 1);
+    assert_eq!(running.iter().flat_map(|it| &it.holders).map(|it| it.messages).sum::<u64>(), 1_150);
+    let running = running.iter().map(|it| format!("{} {} {:?}", it.number, it.live_bytes, it.holders));
+    let inspected = inspected.iter().map(|it| format!("{} {} {:?}", it.number, it.live_bytes, it.holders));
+    assert_eq!(running.collect::<Vec<_>>(), inspected.collect::<Vec<_>>());
+}
+
+#[test]
+fn damage_that_a_read_meets_shows_in_the_status() {
+    let (rig, store) = with_backlog(10);
+    rig.damage(7);
+    assert_eq!(store.status().unwrap().damage, 0);
+    pending(&store, 1);
+    assert_eq!(store.status().unwrap().damage, 1);
+    assert!(store.segments(0, 1).unwrap()[0].is_damaged);
+}

@@ -152,6 +152,16 @@ impl Authenticator {
         Self::new(vec![Module { flag: Flag::Required, method }])
     }
 
+    /// Whether a client can become this user without proving anything.
+    pub(crate) fn is_guest(&self, user: &Principal) -> bool {
+        let mut modules =
+            self.0.iter().flat_map(|it| it.modules.iter().chain(it.tls_modules.iter().flatten()));
+        modules.any(|module| match &module.method {
+            Method::Anonymous(principal) | Method::Guest { principal, .. } => principal.name == user.name,
+            _ => false,
+        })
+    }
+
     /// Whether logins are checked.
     pub fn is_on(&self) -> bool {
         self.0.is_some()

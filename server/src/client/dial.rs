@@ -1,5 +1,6 @@
 //! From a broker's URL to a stream of bytes, with or without TLS.
 
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
 use super::{ClientError, Result};
@@ -7,6 +8,16 @@ use crate::address::Address;
 use crate::config::TlsConfig;
 use crate::net::Stream;
 use crate::tls;
+
+/// Connects to any port of a broker, with TLS if `secure`, for a protocol that the caller speaks itself.
+pub async fn open_stream(
+    host: &str,
+    port: u16,
+    secure: bool,
+    keys: &TlsConfig,
+) -> Result<impl AsyncRead + AsyncWrite + Send + Unpin + use<>> {
+    Target { host, port, secure }.dial(keys).await
+}
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Target<'a> {
@@ -37,7 +48,7 @@ impl<'a> Target<'a> {
         // Whoever names a certificate believes that the password travels in private.
         if !self.secure && (keys.key_store.is_some() || keys.trust_store.is_some()) {
             return Err(ClientError::Invalid(
-                "files for TLS are given, but the broker's URL has no TLS. Use ssl:// or mqtt+ssl://".into(),
+                "files for TLS are given, but the broker's URL has no TLS. Use ssl://, mqtt+ssl:// or https://".into(),
             ));
         }
         let stream = TcpStream::connect((self.host, self.port)).await.map_err(|cause| self.failed(cause))?;

@@ -46,6 +46,7 @@ use tokio::time::{Instant, timeout};
 pub use self::channel::Confirmation;
 pub use self::consumer::{Consumer, ConsumerOptions, Received};
 use self::dial::Target;
+pub use self::dial::open_stream;
 pub use self::error::ClientError;
 pub use self::mqtt::MqttClient;
 pub use self::producer::Producer;

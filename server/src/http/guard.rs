@@ -9,7 +9,6 @@ use axum::middleware::Next;
 use axum::response::Response;
 
 use super::{ApiError, ApiResult, AppState, Caller};
-use crate::access::Credentials;
 use crate::address::Address;
 use crate::config::HttpConfig;
 
@@ -90,8 +89,7 @@ pub(super) async fn refuse_if_exposed(
                  login is checked. Configure users, or use --http 127.0.0.1:8161",
             ));
         };
-        let anyone = state.config.authenticator.login(Credentials::default(), caller.peer.ip()).await;
-        if anyone.ok().flatten().is_some_and(|anonymous| anonymous.name == user.name) {
+        if state.config.authenticator.is_guest(user) {
             let message = "beyond loopback, the console and the admin routes serve no guest; log in";
             return Err(ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", message));
         }

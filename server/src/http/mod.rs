@@ -47,6 +47,7 @@ pub(crate) struct AppState {
     /// Where the server listens.
     address: SocketAddr,
     holds: Arc<messaging::Holds>,
+    listeners: Arc<messaging::Listeners>,
     stopped: watch::Receiver<bool>,
 }
 

@@ -69,7 +69,14 @@ impl HttpListener {
                 accept(
                     socket.try_into()?,
                     tls,
-                    AppState { broker, config, address, holds: Arc::default(), stopped },
+                    AppState {
+                        broker,
+                        config,
+                        address,
+                        holds: Arc::default(),
+                        listeners: Arc::default(),
+                        stopped,
+                    },
                 )
                 .await;
                 Ok(())

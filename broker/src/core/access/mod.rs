@@ -11,6 +11,7 @@ use foldhash::HashSet;
 
 use super::Core;
 use super::advisory::is_advisory;
+use super::dead_letter::Origin;
 use super::schedule::is_management;
 use super::state::{ConsumerId, LinkId};
 use crate::config::{Principal, Right, Rights};
@@ -68,9 +69,9 @@ impl Core {
             }
         }
         // Retrying a dead letter would send it there.
-        message.original_destination.take_if(|origin| {
-            self.guard_of(link).is_some_and(|it| it.rights.check(it.user, Right::Write, origin).is_err())
-        });
+        if let Some(guard) = self.guard_of(link) {
+            Origin::disown(message, |origin| guard.rights.check(guard.user, Right::Write, origin).is_err());
+        }
     }
 
     pub(super) fn authorize(&mut self, link: LinkId, command: &Command) -> Result<(), Refusal> {

@@ -14,7 +14,7 @@ use crate::core::state::LinkId;
 use crate::core::{Core, next};
 use crate::link::{Action, Command, ConnectionSpec, ConsumerSpec, Refusal, TransactionId, XaStep, Xid};
 use crate::message::Text;
-use crate::store::{Change, DurableName, Store, StoreError};
+use crate::store::{Change, DurableName, Store, StoreError, SubscriptionId};
 
 const KEY_PREFIX: u8 = b'o';
 const CLIENT_ID: u8 = 1;
@@ -153,12 +153,18 @@ impl Core {
         Some(DurableName { client_id: client_id.clone(), name })
     }
 
+    fn durables_of(&self, client_id: &Text) -> impl Iterator<Item = SubscriptionId> {
+        let first = DurableName { client_id: client_id.clone(), name: "".into() };
+        self.names
+            .durables
+            .range(first..)
+            .take_while(move |(it, _)| it.client_id == *client_id)
+            .map(|(_, &id)| id)
+    }
+
     fn exists(&self, owned: &Owned) -> bool {
         match owned {
-            Owned::ClientId(client_id) => {
-                let first = DurableName { client_id: client_id.clone(), name: "".into() };
-                self.names.durables.range(first..).next().is_some_and(|(it, _)| it.client_id == *client_id)
-            }
+            Owned::ClientId(client_id) => self.durables_of(client_id).next().is_some(),
             Owned::Branch(xid) => self.branches.is_prepared(&TransactionId::Xa(xid.clone())),
         }
     }
@@ -204,7 +210,14 @@ impl Guard<'_> {
 
     fn use_client_id(&self, client_id: &Text) -> Result<(), Refusal> {
         let owner = self.core.owners.of(&Owned::ClientId(client_id.clone()));
-        self.check_owner(owner, format_args!("the client ID {client_id:?}"))
+        self.check_owner(owner, format_args!("the client ID {client_id:?}"))?;
+        if owner.is_some() || &**client_id == SHARED || self.is_operator() {
+            return Ok(());
+        }
+        // Whoever uses it next comes to own all its subscriptions.
+        let core = self.core;
+        let mut keys = core.durables_of(client_id).map(|id| &core.streams[core.subscriptions[id].stream].key);
+        keys.try_for_each(|key| self.rights.check(self.user, Right::Read, &key.destination))
     }
 
     pub(super) fn connect(&self, spec: &ConnectionSpec) -> Result<(), Refusal> {
@@ -224,6 +237,9 @@ impl Guard<'_> {
     pub(super) fn use_subscription(&self, name: &DurableName) -> Result<(), Refusal> {
         self.use_client_id(&name.client_id)?;
         let core = self.core;
+        if let Some(holder) = core.clients.holder_of(&name.client_id).filter(|_| &*name.client_id != SHARED) {
+            self.check_owner(core.user_of(holder), format_args!("the client ID {:?}", name.client_id))?;
+        }
         let Some(&id) = core.names.durables.get(name) else { return Ok(()) };
         let is_own = core.owners.of(&Owned::ClientId(name.client_id.clone())).is_some();
         if is_own || self.is_operator() {

@@ -46,6 +46,17 @@ impl Origin {
         })
     }
 
+    /// Takes from a client's message any origin that the client has no right to name.
+    pub(in crate::core) fn disown(message: &mut Message, is_forbidden: impl Fn(&Destination) -> bool) {
+        message.original_destination.take_if(|origin| is_forbidden(origin));
+        let noted =
+            message.properties.get(DESTINATION).ok().flatten().and_then(|it| it.text().ok().flatten());
+        if noted.is_some_and(|it| is_forbidden(&Destination::parse(&it, DestinationKind::Queue))) {
+            // Properties that cannot be rewritten are dropped whole.
+            message.properties = message.properties.without(DESTINATION).unwrap_or_default();
+        }
+    }
+
     /// Replaces whatever an earlier failure has noted.
     pub(super) fn note_on(&self, letter: &mut Message) {
         let differs = letter.original_destination.as_ref() != Some(&self.destination);

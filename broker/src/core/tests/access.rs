@@ -283,3 +283,29 @@ fn a_client_forges_neither_its_name_nor_an_origin_nor_another_producers_id() {
     let resender = rig.login_with("ann", |spec| spec.resends = true).unwrap();
     refused(rig.try_send(resender, &queue("shop.a"), |_| {}));
 }
+
+#[test]
+fn unowned_client_id_goes_only_to_a_user_who_may_read_all_its_subscriptions() {
+    let mut rig = rig();
+    let tap = rig.durable("billing", &topic("secret"));
+    rig.leave(tap);
+    refused(rig.login_as("bob", "billing"));
+    let bob = rig.login("bob");
+    refused(rig.try_tap(bob, &topic("shop.news"), |spec| {
+        (spec.subscription_name, spec.shared_as) = (Some("other".into()), Some("billing".into()));
+    }));
+    assert_eq!(rig.owner_records(), 0);
+}
+
+#[test]
+fn message_cannot_name_an_origin_that_its_sender_may_not_write_to() {
+    let mut rig = rig();
+    let (ann, to) = (rig.login("ann"), queue("shop.letters"));
+    for origin in ["queue://payments", "queue://shop.orders"] {
+        let properties = property("CairnMQ.origin", Value::String(origin.into()));
+        rig.try_send(ann, &to, |message| message.properties = properties).unwrap();
+    }
+    let tap = rig.tap(&to);
+    let names_origin = |it: &Delivery| it.message.properties.get("CairnMQ.origin").unwrap().is_some();
+    assert_eq!(rig.deliveries(tap).iter().map(names_origin).collect::<Vec<_>>(), [false, true]);
+}

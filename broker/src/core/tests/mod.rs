@@ -7,6 +7,7 @@ mod dead_letters;
 mod dispatch;
 mod expiry;
 mod idle;
+mod inspect;
 mod manage;
 mod memory;
 mod merge;

@@ -7,7 +7,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{Paging, act, no_such_message, unexpected_reply};
 use crate::body::to_unicode;
-use crate::http::{ApiResult, Caller, Json, MessageJson, Path, Query};
+use crate::http::{ApiError, ApiResult, Caller, Json, MessageJson, Path, Query};
 
 /// How much of a body a list shows.
 const PREVIEW_BYTES: usize = 1 << 10;
@@ -48,6 +48,8 @@ impl BrowsedMessage {
     }
 }
 
+static PREVIEWS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(2);
+
 async fn page(
     caller: &Caller,
     backlog: Backlog,
@@ -58,7 +60,10 @@ async fn page(
     let after = paging.after(|text| text.parse().ok())?.unwrap_or_default();
     let action = Action::Browse { backlog, pick, after, limit: paging.limit()? };
     let Reply::Messages(items, next) = act(caller, action).await? else { return Err(unexpected_reply()) };
-    let items = items.iter().map(|it| BrowsedMessage::new(it, PREVIEW_BYTES)).collect();
+    // Small bodies can inflate to gigabytes in all, which must not hold up the port's other requests.
+    let show = move || items.iter().map(|it| BrowsedMessage::new(it, PREVIEW_BYTES)).collect();
+    let _turn = PREVIEWS.acquire().await;
+    let items = tokio::task::spawn_blocking(show).await.map_err(|_| ApiError::stopping())?;
     Ok(Json(BrowsedPage { items, next: next.map(|it| it.to_string()) }))
 }
 

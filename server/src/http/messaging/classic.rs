@@ -1,7 +1,5 @@
 //! ActiveMQ's `/api/message`. A receive consumes its message before it answers, as it does there.
 
-use std::time::Duration;
-
 use axum::RequestExt;
 use axum::extract::{FromRequest, Request, State};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
@@ -12,7 +10,7 @@ use cairn_broker::{BodyKind, Delivery, Destination, DestinationKind};
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
-use super::holds::{Key, Source};
+use super::listeners::Key;
 use super::parameters::Parameters;
 use super::publish::{apply, media_type, new_message, send};
 use super::receiver::{Receiver, consumer_of};
@@ -23,8 +21,6 @@ use crate::text_headers::{from_unicode, is_true, message_id, value_text};
 
 const MAX_READ_MILLIS: u64 = 20_000;
 const DEFAULT_PRIORITY: u8 = 5;
-/// How long a topic's messages are kept for a `clientId` that does not come back.
-const CLIENT_LIFE: Duration = Duration::from_secs(30 * 60);
 const MAX_CLIENT_ID_BYTES: usize = 1_024;
 const MAX_PROPERTY_HEADERS: usize = 80;
 const MAX_PROPERTY_HEADER_BYTES: usize = 8 << 10;
@@ -121,7 +117,7 @@ async fn send_message(State(state): State<AppState>, caller: Caller, call: Call)
     if let Some(client_id) = &target.client_id
         && parameters.iter().any(|pair| pair == ("action", "unsubscribe"))
     {
-        state.holds.forget_client(&caller, client_id);
+        state.listeners.forget_client(&caller, client_id);
         return Ok("".into_response());
     }
     let mut message = new_message(target.destination()?, parameters.take_number("JMSTimeToLive")?);
@@ -158,23 +154,27 @@ async fn receive_message(State(state): State<AppState>, caller: Caller, call: Ca
 
     // A queue keeps its messages by itself.
     let client_id = target.client_id.filter(|_| !from.is_queue());
-    let key = client_id.map(|id| Key::new(&caller, Source::Topic(from.clone(), selector.clone()), id));
-    let (mut receiver, place) = match key.as_ref().and_then(|key| state.holds.take(key)) {
-        Some(held) => held,
-        None => {
-            let spec = consumer_of(from, selector.as_deref());
-            let place = state.holds.place()?;
-            (Receiver::start(caller.connect(None).await?, spec), place)
-        }
+    let key = client_id.map(|id| Key::new(&caller, id, from.clone(), selector.clone()));
+    let _place = state.holds.place()?;
+    let listener = key.as_ref().map(|key| state.listeners.visit(key)).transpose()?.unwrap_or_default();
+    let receive = async {
+        let mut turn = listener.lock().await;
+        let receiver = match &mut *turn {
+            Some(receiver) => receiver,
+            empty => empty
+                .insert(Receiver::start(caller.connect(None).await?, consumer_of(from, selector.as_deref()))),
+        };
+        let delivery = receiver.pull(asked.unwrap_or(u64::MAX).min(MAX_READ_MILLIS)).await?;
+        receiver.acknowledge(receiver.held()).await.map(|()| delivery)
     };
-    let delivery = tokio::select! {
-        pulled = receiver.pull(asked.unwrap_or(u64::MAX).min(MAX_READ_MILLIS)) => pulled?,
-        () = state.stopped() => return Err(ApiError::stopping()),
+    let outcome = tokio::select! {
+        outcome = receive => outcome,
+        () = state.stopped() => Err(ApiError::stopping()),
     };
-    receiver.acknowledge(1).await?;
-    if let Some(key) = key.filter(|_| !is_set("oneShot")) {
-        state.holds.keep(key, receiver, place, CLIENT_LIFE);
+    if let Some(key) = key.filter(|_| outcome.is_err() || is_set("oneShot")) {
+        state.listeners.forget(&key);
     }
+    let delivery = outcome?;
     let asked_type = asked_type.map(|(_, media_type)| media_type);
     Ok(delivery.map_or_else(|| StatusCode::NO_CONTENT.into_response(), |it| answer(&it, asked_type)))
 }

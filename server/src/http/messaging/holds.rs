@@ -21,8 +21,6 @@ const EVICTIONS: usize = 64;
 pub(super) enum Source {
     Queue(Destination),
     Subscription(DurableName),
-    /// A topic and a selector, for a client of `/api/message`.
-    Topic(Destination, Option<String>),
 }
 
 /// Only the user who left a consumer finds it again, and only at the same source.
@@ -30,7 +28,7 @@ pub(super) enum Source {
 pub(super) struct Key {
     user: Option<Text>,
     source: Source,
-    /// A lease, or a `clientId`.
+    /// The lease.
     name: String,
 }
 
@@ -49,7 +47,7 @@ struct Hold {
     timer: Timer,
 }
 
-struct Timer(AbortHandle);
+pub(super) struct Timer(pub(super) AbortHandle);
 
 impl Drop for Timer {
     fn drop(&mut self) {
@@ -89,14 +87,6 @@ impl Holds {
         let Hold { receiver, place, timer } = self.all.lock().remove(key)?;
         drop(timer);
         Some((receiver, place))
-    }
-
-    /// Ends the topic consumers that the caller has left under a `clientId`.
-    pub(super) fn forget_client(&self, caller: &Caller, client_id: &str) {
-        let user = caller.principal.as_ref().map(|user| &user.name);
-        self.all.lock().retain(|key, _| {
-            !(matches!(key.source, Source::Topic(..)) && key.name == client_id && key.user.as_ref() == user)
-        });
     }
 
     /// Ends the leases of a source, and tells the fetches that wait there to give up.

@@ -6,6 +6,7 @@
 mod classic;
 mod fetch;
 mod holds;
+mod listeners;
 mod parameters;
 mod publish;
 mod receiver;
@@ -14,6 +15,7 @@ mod subscriptions;
 use utoipa_axum::routes;
 
 pub(super) use self::holds::Holds;
+pub(super) use self::listeners::Listeners;
 use super::Routes;
 
 pub(super) fn routes() -> Routes {

@@ -96,6 +96,7 @@ async fn beyond_loopback_the_admin_routes_need_users() {
             }),
             address: (Ipv4Addr::UNSPECIFIED, 8161).into(),
             holds: Arc::default(),
+            listeners: Arc::default(),
             stopped: watch::channel(false).1,
         };
         let login = format!("Basic {}", BASE64_STANDARD.encode("ann:a"));

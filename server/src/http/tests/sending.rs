@@ -107,3 +107,15 @@ fn no_other_site_can_send_or_take_a_message() {
     );
     assert_eq!(site.get(RECEIVE).status, 204);
 }
+
+#[test]
+fn a_client_id_keeps_its_messages_when_a_receive_is_given_up() {
+    let site = Site::start();
+    let receive = || site.get("/api/message/news?clientId=me&readTimeout=0");
+    assert_eq!(receive().status, 204);
+    drop(site.begin("GET", "/api/message/news?clientId=me", &[], b""));
+    // It gets its turn only once the server has seen the other client go.
+    assert_eq!(receive().status, 204);
+    ["1", "2"].iter().for_each(|text| site.publish("topics/news", text));
+    assert_eq!([receive().text(), receive().text()], ["1", "2"]);
+}
