@@ -104,7 +104,8 @@ async fn an_mqtt_subscriber_shows_its_qos_whether_it_is_there_or_not() {
     let mqtt = announced(&mut broker, "mqtt");
     let mut clients = Vec::new();
     for (client_id, persistent) in [("here", true), ("passing", false), ("away", true)] {
-        let mut client = MqttClient::connect(&mqtt, client_id, persistent).await.unwrap();
+        let mut client =
+            MqttClient::connect(&mqtt, client_id, persistent, &Default::default()).await.unwrap();
         client.subscribe("push/all").await.unwrap();
         clients.push(client);
     }

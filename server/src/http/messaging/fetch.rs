@@ -149,7 +149,7 @@ async fn fetch(state: &AppState, caller: &Caller, source: Source, query: FetchQu
     let mut exchange = caller.connect(None).await?;
     let spec = match &source {
         Source::Subscription(name) => subscriptions::resume(&mut exchange, name).await?,
-        Source::Queue(from) | Source::Topic(from, _) => consumer_of(from.clone(), query.selector.as_deref()),
+        Source::Queue(from) => consumer_of(from.clone(), query.selector.as_deref()),
     };
     let (mut receiver, mut bytes) = (Receiver::start(exchange, spec), 0);
     while batch.messages.len() < max && bytes < BATCH_BYTES {
