@@ -221,8 +221,12 @@ fn a_subscription_without_an_owner_is_kept_from_those_who_cannot_read_its_topic(
     let mut rig = rig();
     let tap = rig.durable("till", &news());
     rig.leave(tap);
-    let bob = rig.login_as("bob", "till").unwrap();
-    refused(rig.try_tap(bob, &topic("shop.news"), durable));
+    refused(rig.login_as("bob", "till"));
+    let bob = rig.login("bob");
+    refused(rig.try_tap(bob, &topic("shop.news"), |spec| {
+        durable(spec);
+        spec.shared_as = Some("till".into());
+    }));
     refused(rig.ask(bob, Command::Unsubscribe(DurableName { client_id: "till".into(), name: "sub".into() })));
     refused(rig.login_as("bob", "$share"));
 }
