@@ -11,6 +11,7 @@ use cairn_disk::RealDisk;
 use serde_json::{Value, json};
 
 use crate::progress::Progress;
+use crate::read_ahead::ReadAhead;
 
 /// How many entries of each list fit on a screen.
 pub(crate) const SHOWN: usize = 12;
@@ -28,8 +29,11 @@ pub(crate) struct CheckArgs {
 
 pub(crate) fn run(args: &CheckArgs) -> ExitCode {
     let progress = Progress::new("checking");
-    let outcome =
-        offline::check(Arc::new(RealDisk), &args.directory, &mut |done, all| progress.set(done, all));
+    let ahead = ReadAhead::start(&args.directory);
+    let outcome = offline::check(Arc::new(RealDisk), &args.directory, &mut |done, all| {
+        progress.set(done, all);
+        ahead.reached(done, all);
+    });
     drop(progress);
     // With the output closed, the status is all that is left to say.
     match outcome {

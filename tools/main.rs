@@ -11,6 +11,7 @@ mod logging;
 mod passwd;
 mod process;
 mod progress;
+mod read_ahead;
 mod receive;
 mod remote;
 mod repair;
