@@ -7,6 +7,7 @@ pub(crate) mod codec;
 mod journal;
 mod memory;
 mod number_set;
+mod sql;
 mod status;
 
 use std::sync::Arc;
@@ -24,6 +25,7 @@ pub use journal::{AckPosition, JournalStore, JournalStoreConfig, SyncStrategy};
 pub use journal::{Backup, inspect};
 pub use memory::MemoryStore;
 pub use number_set::NumberSet;
+pub use sql::{SqlAccess, SqlStoreConfig, SqlUrl};
 pub use status::{SegmentStatus, StoreStatus};
 
 use crate::message::{Message, Millis};
