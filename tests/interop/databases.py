@@ -7,7 +7,6 @@ import pwd
 import secrets
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -16,15 +15,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-HOST = "127.0.0.1"
+from brokers import HOST, free_port
+
 USER = "cairn"
 START_SECONDS = 60
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind((HOST, 0))
-        return int(probe.getsockname()[1])
 
 
 class Server(ABC):
@@ -75,7 +69,10 @@ class Server(ABC):
                 return
             except RuntimeError:
                 time.sleep(0.1)
-        raise RuntimeError(f"{self.scheme} did not start: {self.log.read_text(errors='replace')[-2000:]}")
+        raise RuntimeError(f"{self.scheme} did not start: {self.log_tail()}")
+
+    def log_tail(self) -> str:
+        return self.log.read_text(errors="replace")[-2000:]
 
     def stop(self, how: signal.Signals | None = None) -> None:
         if self.process is not None:
@@ -104,7 +101,12 @@ class Server(ABC):
             capture_output=True,
             encoding="utf-8",
             check=False,
-            env={"PGPASSWORD": self.password, "MYSQL_PWD": self.password, "PATH": os.defpath, "LANG": "C.UTF-8"},
+            env={
+                "PGPASSWORD": self.password,
+                "MYSQL_PWD": self.password,
+                "PATH": os.defpath,
+                "LANG": "C.UTF-8",
+            },
             **self._as_account,
         )
         if done.returncode != 0:
@@ -142,6 +144,27 @@ class Postgres(Server):
 
     def login(self) -> list[str]:
         return ["-h", HOST, "-p", str(self.port), "-U", USER]
+
+    def crash(self) -> None:
+        """Ends every process of the server at once, with no checkpoint."""
+        self.stop(signal.SIGQUIT)
+
+    def follow(self, primary: Postgres) -> None:
+        """Starts this server as the synchronous standby of `primary`."""
+        self.password = primary.password
+        options = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync"]
+        self._run([self.program("pg_basebackup"), *primary.login(), "-D", self.data, *options])
+        self.start()
+        primary.query("ALTER SYSTEM SET synchronous_standby_names = '*'")
+        primary.query("SELECT pg_reload_conf()")
+        deadline = time.monotonic() + START_SECONDS
+        while primary.query("SELECT sync_state FROM pg_stat_replication") != [["sync"]]:
+            if time.monotonic() > deadline:
+                raise RuntimeError(f"the standby did not catch up: {self.log_tail()}")
+            time.sleep(0.1)
+
+    def promote(self) -> None:
+        self.query("SELECT pg_promote()")
 
 
 class MariaDb(Server):

@@ -81,7 +81,7 @@ class Case:
         """kill -9, then a start on the same data."""
         with time_limit_paused():
             self._broker.kill()
-            self._broker.start(START_SECONDS)
+            self._broker.start_again(START_SECONDS)
 
     def close(self) -> None:
         self._clients.close()
