@@ -103,6 +103,7 @@ impl Journal {
         let mut last = state.take_chunk(mem::take(&mut writer.idle_buffer));
         drop(state);
 
+        self.check_locks().map_err(|error| self.fail(error))?;
         let sealed = closed.len() as u64;
         for mut chunk in closed {
             self.write(&mut writer, &mut chunk).map_err(|error| self.fail(error))?;
@@ -115,6 +116,8 @@ impl Journal {
         let syncs = self.options.sync == SyncStrategy::Always;
         if syncs {
             self.sync_segment(&last.extent, end.segment)?;
+            // A sync can take long enough for a successor to have read the journal without this batch.
+            self.check_locks().map_err(|error| self.fail(error))?;
         }
 
         if last.bytes.capacity() <= KEPT_BUFFER_BYTES {

@@ -87,13 +87,19 @@ impl Journal {
         Ok(Maintenance { stop, thread: Some(thread) })
     }
 
-    fn tick(&self, upkeep: &mut Upkeep) -> Result<()> {
+    /// Stops the journal if another process could have taken its place.
+    pub(super) fn check_locks(&self) -> Result<()> {
         for lock in &self.locks {
             if !lock.is_held().context("check the lock on", &self.dir.path)? {
                 let dir = self.dir.path.display();
                 return Err(self.fail(format!("the lock on {dir} is lost: its file was removed or replaced")));
             }
         }
+        Ok(())
+    }
+
+    fn tick(&self, upkeep: &mut Upkeep) -> Result<()> {
+        self.check_locks()?;
         let now = self.counters();
         let before = std::mem::replace(&mut upkeep.counters, now);
         upkeep.is_bulk = now.bytes - before.bytes > (now.syncs - before.syncs).max(1) * BULK_BYTES_PER_SYNC;

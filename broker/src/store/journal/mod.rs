@@ -7,6 +7,7 @@
 //! during a sync or a read of messages.
 
 mod apply;
+pub(super) mod changes;
 mod commit;
 mod config;
 mod damage;
@@ -30,6 +31,7 @@ mod upkeep;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use bytes::Bytes;
 use cairn_disk::{Disk, RealDisk};
@@ -47,6 +49,9 @@ use self::upkeep::Upkeep;
 use super::{Catalog, Change, Commit, Expiry, Lane, Limit, Page, Room, Store, StoreError, SubscriptionId};
 use super::{SegmentStatus, StoreStatus};
 use crate::message::Millis;
+
+/// How often a slave tries the lock.
+const LOCK_POLL: Duration = Duration::from_millis(100);
 
 /// A [`Store`] in one directory, which it locks. Dropping it is as safe as kill -9.
 #[derive(Debug)]
@@ -81,7 +86,42 @@ impl JournalStore {
         store_id: Option<u64>,
     ) -> Result<Self, StoreError> {
         let config = config.fitted_to_limit();
-        let Recovered { journal, state, met_damage } = recovery::recover(&disk, &config, store_id)?;
+        let recovered = recovery::recover(&disk, &config, store_id)?;
+        Self::start(disk, config, recovered)
+    }
+
+    /// Like [`open`](Self::open), as a slave: it waits for as long as another process has the directory's
+    /// lock. Returns `None` if `stop` says so first.
+    pub fn open_when_free(
+        config: JournalStoreConfig,
+        stop: &dyn Fn() -> bool,
+    ) -> Result<Option<Self>, StoreError> {
+        let (disk, config): (Arc<dyn Disk>, _) = (Arc::new(RealDisk), config.fitted_to_limit());
+        let mut has_waited = false;
+        loop {
+            match recovery::recover(&disk, &config, None) {
+                Err(Error::Journal(cairn_journal::Error::Locked { .. })) => {}
+                recovered => return Self::start(disk, config, recovered?).map(Some),
+            }
+            if !std::mem::replace(&mut has_waited, true) {
+                tracing::info!(
+                    "another process has the lock on {}. This broker is a slave, and starts when the lock is free",
+                    config.directory.display()
+                );
+            }
+            std::thread::sleep(LOCK_POLL);
+            if stop() {
+                return Ok(None);
+            }
+        }
+    }
+
+    fn start(
+        disk: Arc<dyn Disk>,
+        config: JournalStoreConfig,
+        recovered: Recovered,
+    ) -> Result<Self, StoreError> {
+        let Recovered { journal, state, met_damage } = recovered;
         let store = Self::assemble(disk, config, journal, state);
         if met_damage {
             // So that no later start, and no rebuild, depends on what is damaged.
