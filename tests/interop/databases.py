@@ -111,7 +111,7 @@ class Server(ABC):
         )
         if done.returncode != 0:
             raise RuntimeError(f"{command[0]} failed: {done.stderr.strip() or done.stdout.strip()}")
-        return done.stdout
+        return str(done.stdout)
 
 
 class Postgres(Server):
