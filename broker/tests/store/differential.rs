@@ -2,6 +2,8 @@
 //!
 //! `CAIRN_STORE_SEEDS=5000 cargo test -p cairn-broker --test store differential` runs more seeds.
 
+mod journaled;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 

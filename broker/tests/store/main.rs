@@ -6,6 +6,7 @@ mod conformance;
 mod differential;
 mod durability;
 mod inspect;
+mod journaled;
 mod limit;
 mod losses;
 mod recovery;

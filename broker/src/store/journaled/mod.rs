@@ -181,7 +181,10 @@ impl Store for JournaledStore {
         from: u64,
         count: usize,
     ) -> Result<Vec<(u64, u32)>, StoreError> {
-        self.guard(|| self.read_redeliveries(subscription, lane, from, count))
+        // Only a dump asks, so nothing is gained by merging.
+        self.guard(|| {
+            self.flush_all().and_then(|()| self.database.redeliveries(subscription, lane, from, count))
+        })
     }
 
     fn scan(&self, from: &[u8], until: &[u8], limit: Limit) -> Result<Vec<(Bytes, Bytes)>, StoreError> {

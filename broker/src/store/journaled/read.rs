@@ -68,39 +68,6 @@ impl JournaledStore {
         Ok(Page::new(entries, u64::MAX))
     }
 
-    pub(super) fn read_redeliveries(
-        &self,
-        subscription: SubscriptionId,
-        lane: Lane,
-        mut from: u64,
-        count: usize,
-    ) -> Result<Vec<(u64, u32)>, StoreError> {
-        self.flush_unseen()?;
-        let unflushed = self.unflushed.lock();
-        let Some(stream) = unflushed.books.stream_of(subscription) else { return Ok(Vec::new()) };
-        let slot = |number| Slot { stream, lane, number };
-        let noted = unflushed.redeliveries.range((subscription, lane, from)..=(subscription, lane, u64::MAX));
-        let noted = noted.map(|(&(_, _, number), &(count, _))| (number, count));
-        let mut found = BTreeMap::from_iter(
-            noted.filter(|&(number, _)| unflushed.books.waits_for(subscription, slot(number))).take(count),
-        );
-        drop(unflushed);
-        let mut wanted = count;
-        while wanted > 0 {
-            let page = self.database.redeliveries(subscription, lane, from, count)?;
-            let books = &self.unflushed.lock().books;
-            for &(number, count) in
-                page.iter().filter(|&&(number, _)| books.waits_for(subscription, slot(number)))
-            {
-                found.entry(number).or_insert(count);
-                wanted = wanted.saturating_sub(1);
-            }
-            let Some(&(last, _)) = page.last().filter(|_| page.len() >= count) else { break };
-            from = last + 1;
-        }
-        Ok(found.into_iter().take(count).collect())
-    }
-
     pub(super) fn read_expired(
         &self,
         mut after: Option<Expiry>,
