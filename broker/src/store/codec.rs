@@ -11,7 +11,9 @@ use bincode::config::{Configuration, Limit, LittleEndian, Varint};
 use bincode::enc::write::Writer;
 use bincode::error::EncodeError;
 use bytes::Bytes;
+use cairn_journal::Location;
 
+use super::{DurableName, StreamKey};
 use crate::message::{
     Blob, BodyKind, Destination, DestinationKind, EndpointId, Message, MessageId, Properties, Text,
 };
@@ -99,6 +101,40 @@ pub(super) fn take_destination(input: &mut &[u8]) -> Result<Destination, DecodeE
         other => return Err(DecodeError::Unknown("kind of destination", other.into())),
     };
     Ok(Destination::new(kind, name))
+}
+
+pub(super) fn take_list<'a, T, C: FromIterator<T>>(
+    input: &mut &'a [u8],
+    mut item: impl FnMut(&mut &'a [u8]) -> Result<T, DecodeError>,
+) -> Result<C, DecodeError> {
+    (0..take::<u64>(input)?).map(|_| item(input)).collect()
+}
+
+pub(super) fn put_location(out: &mut Vec<u8>, location: Location) {
+    put(out, (location.segment, location.offset, location.length));
+}
+
+pub(super) fn take_location(input: &mut &[u8]) -> Result<Location, DecodeError> {
+    take(input).map(|(segment, offset, length)| Location { segment, offset, length })
+}
+
+pub(super) fn put_stream_key(out: &mut Vec<u8>, key: &StreamKey) {
+    put_destination(out, &key.destination);
+    put(out, (key.selector.as_deref(), key.no_local.as_deref()));
+}
+
+pub(super) fn take_stream_key(input: &mut &[u8]) -> Result<StreamKey, DecodeError> {
+    let destination = take_destination(input)?;
+    Ok(StreamKey { destination, selector: take_optional_text(input)?, no_local: take_optional_text(input)? })
+}
+
+pub(super) fn put_name(out: &mut Vec<u8>, name: Option<&DurableName>) {
+    put(out, name.map(|name| (&*name.client_id, &*name.name)));
+}
+
+pub(super) fn take_name(input: &mut &[u8]) -> Result<Option<DurableName>, DecodeError> {
+    let name: Option<(&str, &str)> = take(input)?;
+    Ok(name.map(|(client_id, name)| DurableName { client_id: client_id.into(), name: name.into() }))
 }
 
 fn body_kind_code(kind: BodyKind) -> u8 {

@@ -6,8 +6,9 @@ mod change;
 pub(crate) mod codec;
 mod journal;
 mod journaled;
-mod memory;
+mod ledger;
 mod number_set;
+mod rows;
 mod sql;
 mod status;
 
@@ -22,11 +23,12 @@ pub use change::{Change, Commit, Lane, Slot, Slots};
 #[cfg(fuzzing)]
 pub use journal::fuzzing;
 pub use journal::offline;
-pub use journal::{AckPosition, JournalStore, JournalStoreConfig, SyncStrategy};
 pub use journal::{Backup, inspect};
+pub use journal::{JournalStore, JournalStoreConfig, SyncStrategy};
 pub use journaled::{JournaledStore, JournaledStoreConfig};
-pub use memory::MemoryStore;
+pub use ledger::AckPosition;
 pub use number_set::NumberSet;
+pub use rows::MemoryStore;
 pub use sql::{SqlAccess, SqlStoreConfig, SqlUrl};
 pub use status::{SegmentStatus, StoreStatus};
 

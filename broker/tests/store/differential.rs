@@ -1,46 +1,64 @@
-//! The journal store against the memory store, under random changes, maintenance, crashes and lost files.
+//! Stores against the model, under random changes and maintenance. The journal also meets crashes and lost files.
 //!
-//! `CAIRN_STORE_SEEDS=5000 cargo test -p cairn-broker --test store differential` runs more seeds.
+//! `CAIRN_STORE_SEEDS=5000 cargo test --workspace --test store agrees_with` runs more seeds.
 
 mod journaled;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use bytes::Bytes;
-use cairn_broker::store::{
-    Catalog, Change, Commit, Entry, JournalStore, Lane, Limit, MemoryStore, Page, Slot, Slots, Store,
-    StoreError, StreamId, SubscriptionId, SyncStrategy,
-};
+use cairn_broker::store::{Change, Commit, JournalStore, Store, StoreError, SyncStrategy};
 use cairn_disk::Loss;
 use fastrand::Rng;
 
+use crate::model::Model;
+use crate::script::{COUNT_KEY, Script};
+use crate::stores::Fixture;
 use crate::support::*;
 
-const LANES: [Lane; 2] = [LANE, 9];
-/// Every commit sets this keyed record to its own number, which shows how many a crash has kept.
-const COUNT_KEY: &[u8] = b"\xff";
+fn for_each_seed(usual: u64, run: impl Fn(u64)) {
+    for seed in 0..std::env::var("CAIRN_STORE_SEEDS").map_or(usual, |seeds| seeds.parse().unwrap()) {
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run(seed)));
+        assert!(outcome.is_ok(), "seed {seed}");
+    }
+}
+
+pub(crate) fn agrees_with_the_model(fixture: impl Fn() -> Option<Fixture>) {
+    for_each_seed(4, |seed| {
+        let Some(fixture) = fixture() else { return };
+        let (mut random, mut script, mut store) = (Rng::with_seed(seed), Script::new(seed), fixture.open());
+        let mut now = 0;
+        for step in 1..=100 {
+            let commits = Vec::from_iter((0..random.usize(1..8)).map(|_| script.invent_commit(step)));
+            store.commit(&commits).unwrap();
+            now += random.u64(0..60_000);
+            store.maintain(now).unwrap();
+            if step % 30 == 0 {
+                store = fixture.reopen(store);
+            }
+            if step % 10 == 0 {
+                script.compare(&*store).unwrap();
+            }
+        }
+        assert_eq!(store.status().unwrap().damage, 0);
+        store.close().unwrap();
+    });
+}
 
 struct Run {
     seed: u64,
     random: Rng,
     rig: Rig,
-    model: MemoryStore,
+    script: Script,
     history: Vec<Commit>,
     /// How much of the history a power loss must keep.
     durable: usize,
-    /// Each holder with the ids that it was given.
-    holders: BTreeMap<u64, Vec<u64>>,
     old_files: BTreeMap<&'static str, Vec<u8>>,
 }
 
 #[test]
-fn the_journal_store_agrees_with_the_memory_store() {
-    let seeds = std::env::var("CAIRN_STORE_SEEDS").map_or(24, |seeds| seeds.parse().unwrap());
-    for seed in 0..seeds {
-        let outcome = std::panic::catch_unwind(|| Run::new(seed).run());
-        assert!(outcome.is_ok(), "seed {seed}");
-    }
+fn the_journal_store_agrees_with_the_model_through_crashes() {
+    for_each_seed(24, |seed| Run::new(seed).run());
 }
 
 impl Run {
@@ -54,8 +72,8 @@ impl Run {
         rig.config.journal_disk_sync_strategy =
             [SyncStrategy::Always, SyncStrategy::Always, SyncStrategy::Periodic, SyncStrategy::Never]
                 [seed as usize % 4];
-        let (history, holders, old_files) = Default::default();
-        Self { seed, random, rig, model: MemoryStore::new(), history, durable: 0, holders, old_files }
+        let (history, old_files) = Default::default();
+        Self { seed, random, rig, script: Script::new(seed), history, durable: 0, old_files }
     }
 
     fn run(mut self) {
@@ -82,7 +100,7 @@ impl Run {
         for _ in 0..self.random.usize(0..120) {
             let first = self.history.len();
             for _ in 0..self.random.usize(1..4) {
-                let commit = self.invent_commit();
+                let commit = self.script.invent_commit(self.history.len() + 1);
                 self.history.push(commit);
             }
             store.commit(&self.history[first..])?;
@@ -94,7 +112,7 @@ impl Run {
                 store.maintain(self.rig.now)?;
             }
             if self.random.u8(0..40) == 0 {
-                self.compare(store)?;
+                self.script.compare(store)?;
             }
         }
         Ok(())
@@ -137,136 +155,25 @@ impl Run {
         assert!((self.durable..=self.history.len()).contains(&kept), "seed {}: kept {kept}", self.seed);
         self.history.truncate(kept);
         self.durable = kept;
-        self.model = MemoryStore::new();
-        self.model.commit(&self.history).unwrap();
-        self.compare(&store).unwrap();
+        self.script.model = Model::new();
+        self.script.model.commit(&self.history).unwrap();
+        self.script.compare(&store).unwrap();
         store
     }
 
     /// Once all is consumed, nothing may keep a segment.
     fn drain(&mut self) {
         let store = self.reopen();
-        let streams = self.model.catalog().unwrap().streams.into_keys().map(Change::CloseStream);
+        let streams = self.script.model.catalog().unwrap().streams.into_keys().map(Change::CloseStream);
         commit(
             &store,
-            Vec::from_iter(streams.chain(self.holders.keys().map(|&holder| Change::Release { holder }))),
+            Vec::from_iter(
+                streams.chain(self.script.holders.keys().map(|&holder| Change::Release { holder })),
+            ),
         );
         let keys = store.scan(b"", b"\xff\xff", ALL).unwrap();
         commit(&store, Vec::from_iter(keys.into_iter().map(|(key, _)| Change::Delete { key })));
         self.rig.settle(&store);
         assert!(self.rig.segments().len() <= 4, "seed {}: {:?}", self.seed, self.rig.segments());
     }
-
-    fn invent_commit(&mut self) -> Commit {
-        let mut commit = Vec::new();
-        for _ in 0..self.random.usize(1..4) {
-            let changes = self.invent(&self.model.catalog().unwrap());
-            self.model.commit(std::slice::from_ref(&changes)).unwrap();
-            commit.extend(changes);
-        }
-        commit.push(put(COUNT_KEY, &(self.history.len() + 1).to_le_bytes()));
-        self.model.commit(&[commit[commit.len() - 1..].to_vec()]).unwrap();
-        commit
-    }
-
-    fn invent_slots(&mut self, catalog: &Catalog) -> Slots {
-        let lane = LANES[usize::from(self.random.u8(0..5) == 0)];
-        let count = if self.random.u8(0..4) == 0 { 3 } else { 1 };
-        let streams = self.random.choose_multiple(catalog.streams.iter(), count).into_iter();
-        let next = |(&stream, state): (_, &cairn_broker::store::StreamState)| Slot {
-            stream,
-            lane,
-            number: state.lanes.get(&lane).map_or(0, |lane| lane.last) + 1,
-        };
-        streams.map(next).collect()
-    }
-
-    fn invent(&mut self, catalog: &Catalog) -> Commit {
-        let (next_stream, next_subscription) = (catalog.last_stream_id + 1, catalog.last_subscription_id + 1);
-        let slots = self.invent_slots(catalog);
-        let random = &mut self.random;
-        let Some((&subscription, state)) = random.choice(&catalog.subscriptions) else {
-            return open(next_stream, next_subscription);
-        };
-        let (stream, lane) = (state.stream, LANES[usize::from(random.u8(0..5) == 0)]);
-        let last = catalog.streams[&stream].lanes.get(&lane).map_or(0, |lane| lane.last);
-        let number =
-            if random.bool() { random.u64(0..last + 2) } else { last.saturating_sub(random.u64(0..4)) };
-        let id = catalog.last_message_id + 2;
-        let bytes = if random.u8(0..100) == 0 { 9000 } else { random.usize(0..400) };
-        let message = message(id, bytes, random.u64(0..3) * random.u64(1..50));
-        let (holder, held) = random
-            .choice(self.holders.iter().rev().take(4))
-            .map_or((0, 0), |(&holder, ids)| (holder, random.choice(ids).copied().unwrap_or(0)));
-        let key = Bytes::from(vec![random.u8(0..12); random.usize(0..3)]);
-        let has_company = catalog.subscriptions.values().filter(|other| other.stream == stream).count() > 1;
-        vec![match random.u8(0..100) {
-            0..2 if catalog.streams.len() < 5 => return open(next_stream, next_subscription),
-            2 if random.bool() => Change::CloseStream(if random.bool() { stream } else { StreamId(1) }),
-            3..5 if catalog.subscriptions.len() < 9 => subscribe(next_subscription, stream.0),
-            5..7 if has_company => Change::Unsubscribe(subscription),
-            7 => Change::Presence { subscription, offline_since: random.bool().then_some(id) },
-            8..15 => {
-                let holder = if random.bool() && (1..id).contains(&holder) { holder } else { id - 1 };
-                self.holders.entry(holder).or_default().push(id);
-                Change::Hold { holder, id, message }
-            }
-            15..21 => Change::Place { holder, id: held, slots },
-            21..25 => Change::Release { holder },
-            25..29 => Change::Remove(Slot { stream, lane, number }),
-            29..33 => Change::Redelivered { subscription, lane, number, count: random.u32(1..9) },
-            33..37 => Change::Put { key, value: vec![id as u8; random.usize(0..100)].into() },
-            37..39 => Change::Delete { key },
-            39..45 => Change::Ack { subscription, lane, first: random.u64(0..4), last: number },
-            45..68 => Change::Ack { subscription, lane, first: number, last: number + random.u64(0..5) },
-            _ => Change::Add { id, message, slots },
-        }]
-    }
-
-    fn compare(&mut self, store: &JournalStore) -> Result<(), StoreError> {
-        let (seed, model) = (self.seed, &self.model);
-        let catalog = model.catalog()?;
-        assert_eq!(meaning(store.catalog()?), meaning(catalog.clone()), "seed {seed}");
-        let limit = Limit { count: self.random.usize(1..30), bytes: self.random.usize(1..20_000) };
-        for subscription in catalog.subscriptions.into_keys().chain([SubscriptionId(1)]) {
-            for lane in LANES {
-                let read = |store: &dyn Store| entries(|from| store.read(subscription, lane, from, limit));
-                assert_eq!(read(store)?, read(model)?, "seed {seed}: {subscription:?}");
-            }
-        }
-        for &holder in self.holders.keys() {
-            let read = |store: &dyn Store| entries(|from| store.read_held(holder, from, limit));
-            assert_eq!(read(store)?, read(model)?, "seed {seed}: holder {holder}");
-        }
-        assert_eq!(store.scan(b"", b"\xff", ALL)?, model.scan(b"", b"\xff", ALL)?, "seed {seed}");
-        assert_eq!(store.expired(None, 80, 9999)?, model.expired(None, 80, 9999)?, "seed {seed}");
-        Ok(())
-    }
-}
-
-fn entries(read: impl Fn(u64) -> Result<Page, StoreError>) -> Result<Vec<Entry>, StoreError> {
-    let (mut entries, mut through) = (Vec::new(), 0);
-    while through != u64::MAX {
-        let page = read(through + 1)?;
-        entries.extend(page.entries);
-        through = page.through;
-    }
-    Ok(entries)
-}
-
-/// Stores may differ in whether they call a number removed or acknowledged, but not in what is pending.
-fn meaning(mut catalog: Catalog) -> (Catalog, Vec<(SubscriptionId, Lane, u64)>) {
-    let mut pending = Vec::new();
-    for (&id, subscription) in &mut catalog.subscriptions {
-        let acked = BTreeMap::from_iter(std::mem::take(&mut subscription.acked));
-        for (&lane, state) in &catalog.streams[&subscription.stream].lanes {
-            let is_done =
-                |&n: &u64| state.removed.contains(n) || acked.get(&lane).is_some_and(|set| set.contains(n));
-            pending
-                .extend((1..=state.last).filter(|number| !is_done(number)).map(|number| (id, lane, number)));
-        }
-    }
-    let lanes = catalog.streams.values_mut().flat_map(|stream| stream.lanes.values_mut());
-    lanes.for_each(|lane| lane.removed = Default::default());
-    (catalog, pending)
 }

@@ -47,6 +47,11 @@ pub(crate) fn open(stream: u64, subscription: u64) -> Commit {
     vec![Change::OpenStream { stream: StreamId(stream), key }, subscribe(subscription, stream)]
 }
 
+pub(crate) fn open_topic(stream: u64, subscription: u64) -> Commit {
+    let key = StreamKey::new(Destination::topic(stream.to_string()));
+    vec![Change::OpenStream { stream: StreamId(stream), key }, subscribe(subscription, stream)]
+}
+
 pub(crate) fn add(id: u64, stream: u64, number: u64) -> Change {
     Change::Add { id, message: message(id, 200, 0), slots: [slot(stream, number)].into() }
 }

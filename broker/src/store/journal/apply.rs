@@ -8,11 +8,11 @@ use cairn_journal::Location;
 
 use super::error::Result;
 use super::keys;
-use super::ledger::{Deaths, Run};
 use super::record::{Envelope, Record};
 use super::state::State;
 use super::tables::{Shared, SlotRow, Stored};
 use crate::store::codec::put;
+use crate::store::ledger::{Deaths, Run};
 use crate::store::{Expiry, Lane, Slot, Slots, SubscriptionId};
 
 /// What replaying a record costs beyond its bytes.

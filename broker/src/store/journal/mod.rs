@@ -16,7 +16,7 @@ mod error;
 pub mod fuzzing;
 mod holders;
 mod keys;
-mod ledger;
+mod ledger_rows;
 pub mod offline;
 mod read;
 mod reap;
@@ -41,7 +41,6 @@ use parking_lot::{Mutex, MutexGuard, RwLock};
 use self::commit::Writer;
 pub use self::config::{JournalStoreConfig, SyncStrategy};
 use self::error::{Error, Result};
-pub use self::ledger::AckPosition;
 pub use self::offline::{Backup, inspect};
 use self::recovery::Recovered;
 use self::state::State;
@@ -49,6 +48,7 @@ use self::upkeep::Upkeep;
 use super::{Catalog, Change, Commit, Expiry, Lane, Limit, Page, Room, Store, StoreError, SubscriptionId};
 use super::{SegmentStatus, StoreStatus};
 use crate::message::Millis;
+use crate::store::AckPosition;
 
 /// How often a slave tries the lock.
 const LOCK_POLL: Duration = Duration::from_millis(100);

@@ -7,10 +7,10 @@ use smallvec::SmallVec;
 
 use super::error::Result;
 use super::keys;
-use super::ledger::Run;
 use super::state::State;
 use super::tables::{Shared, SlotRow, Stored};
 use crate::store::Expiry;
+use crate::store::ledger::Run;
 
 /// The most rows that one record or one step of maintenance reaps.
 const ROWS_AT_ONCE: usize = 2048;

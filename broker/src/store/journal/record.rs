@@ -7,7 +7,8 @@ use cairn_journal::{Location, Position, Tag};
 
 use crate::message::{Message, Millis};
 use crate::store::codec::{
-    DecodeError, Plain, put, put_destination, take, take_destination, take_optional_text,
+    DecodeError, Plain, put, put_location, put_name, put_stream_key, take, take_list, take_location,
+    take_name, take_stream_key,
 };
 use crate::store::{Change, DurableName, Lane, Slot, Slots, StreamId, StreamKey, SubscriptionId};
 
@@ -260,13 +261,6 @@ impl<'a> Record<'a> {
 }
 
 /// Takes a count and that many items. Each item takes input, which bounds the memory.
-pub(super) fn take_list<'a, T, C: FromIterator<T>>(
-    input: &mut &'a [u8],
-    mut item: impl FnMut(&mut &'a [u8]) -> Result<T, DecodeError>,
-) -> Result<C, DecodeError> {
-    (0..take::<u64>(input)?).map(|_| item(input)).collect()
-}
-
 fn put_slots(out: &mut Vec<u8>, slots: &[Slot]) {
     put(out, slots.len() as u64);
     slots.iter().for_each(|slot| put(out, (slot.stream.0, slot.lane, slot.number)));
@@ -280,35 +274,8 @@ fn take_slots(input: &mut &[u8]) -> Result<Slots, DecodeError> {
     take_list(input, take_slot)
 }
 
-pub(super) fn put_location(out: &mut Vec<u8>, location: Location) {
-    put(out, (location.segment, location.offset, location.length));
-}
-
-pub(super) fn take_location(input: &mut &[u8]) -> Result<Location, DecodeError> {
-    take(input).map(|(segment, offset, length)| Location { segment, offset, length })
-}
-
 pub(super) fn take_position(input: &mut &[u8]) -> Result<Position, DecodeError> {
     take(input).map(|(segment, offset)| Position { segment, offset })
-}
-
-pub(super) fn put_stream_key(out: &mut Vec<u8>, key: &StreamKey) {
-    put_destination(out, &key.destination);
-    put(out, (key.selector.as_deref(), key.no_local.as_deref()));
-}
-
-pub(super) fn take_stream_key(input: &mut &[u8]) -> Result<StreamKey, DecodeError> {
-    let destination = take_destination(input)?;
-    Ok(StreamKey { destination, selector: take_optional_text(input)?, no_local: take_optional_text(input)? })
-}
-
-pub(super) fn put_name(out: &mut Vec<u8>, name: Option<&DurableName>) {
-    put(out, name.map(|name| (&*name.client_id, &*name.name)));
-}
-
-pub(super) fn take_name(input: &mut &[u8]) -> Result<Option<DurableName>, DecodeError> {
-    let name: Option<(&str, &str)> = take(input)?;
-    Ok(name.map(|(client_id, name)| DurableName { client_id: client_id.into(), name: name.into() }))
 }
 
 #[cfg(test)]

@@ -10,10 +10,10 @@ use cairn_journal::{Location, Position};
 use super::damage::Reported;
 use super::error::Result;
 use super::keys;
-use super::ledger::Ledger;
-use super::record::{take_list, take_position};
+use super::record::take_position;
 use super::tables::Tables;
-use crate::store::codec::{DecodeError, put, take};
+use crate::store::codec::{DecodeError, put, take, take_list};
+use crate::store::ledger::Ledger;
 use crate::store::{Lane, StreamId};
 
 const BOOKS_VERSION: u8 = 1;

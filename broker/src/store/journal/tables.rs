@@ -9,10 +9,9 @@ use cairn_journal::Location;
 
 use super::error::Result;
 use super::keys;
-use super::record::{put_location, take_location};
 use crate::message::Millis;
 use crate::store::Slot;
-use crate::store::codec::{DecodeError, put, take};
+use crate::store::codec::{DecodeError, put, put_location, take, take_location};
 
 /// Where a message lies.
 #[derive(Clone, Copy, Debug, PartialEq)]

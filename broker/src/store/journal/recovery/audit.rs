@@ -11,9 +11,9 @@ use super::progress::Progress;
 use crate::store::Slot;
 use crate::store::journal::error::Result;
 use crate::store::journal::keys;
-use crate::store::journal::ledger::Deaths;
 use crate::store::journal::state::State;
 use crate::store::journal::tables::{Shared, SlotRow};
+use crate::store::ledger::Deaths;
 
 const ROWS_AT_ONCE: usize = 4096;
 

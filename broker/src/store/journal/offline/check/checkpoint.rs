@@ -10,9 +10,9 @@ use foldhash::quality::FixedState;
 use super::{CheckReport, Finding, FindingKind, INDEX};
 use crate::store::journal::error::{Error, Result};
 use crate::store::journal::keys;
-use crate::store::journal::ledger::Ledger;
 use crate::store::journal::state::{Books, State};
 use crate::store::journal::tables::{Shared, Tables};
+use crate::store::ledger::Ledger;
 
 /// 8 MiB for each index.
 const CACHE_PAGES: usize = 2_048;

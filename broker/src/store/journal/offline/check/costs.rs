@@ -10,8 +10,8 @@ use super::{CheckReport, Cost};
 use crate::message::Destination;
 use crate::store::journal::error::Result;
 use crate::store::journal::keys;
-use crate::store::journal::ledger::Run;
 use crate::store::journal::state::State;
+use crate::store::ledger::Run;
 use crate::store::{Lane, NumberSet, Slot, StreamId};
 
 /// Fills in the report, and returns the state without what is lost.

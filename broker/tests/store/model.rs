@@ -1,5 +1,4 @@
-//! A store that keeps everything in memory. It is written to be plainly right, since the other stores
-//! are tested against it.
+//! What each change means, written to be plainly right. The stores are tested against it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -7,15 +6,14 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::{
+use cairn_broker::store::{
     Catalog, Change, Commit, Entry, Expiry, Lane, Limit, NumberSet, Page, Room, Slot, Store, StoreError,
-    StoreStatus, StreamId, StreamState, SubscriptionId, SubscriptionState,
+    StreamId, StreamState, SubscriptionId, SubscriptionState,
 };
-use crate::message::{Message, Millis};
+use cairn_broker::{Message, Millis};
 
-/// A store that writes no file, and forgets everything when it is dropped.
 #[derive(Debug, Default)]
-pub struct MemoryStore(Mutex<Content>);
+pub(crate) struct Model(Mutex<Content>);
 
 #[derive(Debug, Default)]
 struct Content {
@@ -41,9 +39,8 @@ struct Pending {
     redeliveries: BTreeMap<SubscriptionId, u32>,
 }
 
-impl MemoryStore {
-    /// An empty store.
-    pub fn new() -> Self {
+impl Model {
+    pub(crate) fn new() -> Self {
         Self::default()
     }
 }
@@ -115,6 +112,7 @@ impl Content {
             }
             Change::Put { ref key, ref value } => drop(self.keyed.insert(key.clone(), value.clone())),
             Change::Delete { ref key } => drop(self.keyed.remove(key)),
+            _ => unreachable!("the model lacks {change:?}"),
         }
     }
 
@@ -165,10 +163,14 @@ impl Content {
     }
 }
 
+fn is_reached(limit: Limit, count: usize, bytes: usize) -> bool {
+    count > 0 && (count >= limit.count || bytes >= limit.bytes)
+}
+
 fn page(entries: impl Iterator<Item = Entry>, limit: Limit) -> Page {
     let (mut taken, mut bytes) = (Vec::new(), 0);
     for entry in entries {
-        if limit.is_reached(taken.len(), bytes) {
+        if is_reached(limit, taken.len(), bytes) {
             return Page::new(taken, entry.number - 1);
         }
         bytes += entry.message.size();
@@ -177,17 +179,12 @@ fn page(entries: impl Iterator<Item = Entry>, limit: Limit) -> Page {
     Page::new(taken, u64::MAX)
 }
 
-impl Store for MemoryStore {
-    fn status(&self) -> Result<StoreStatus, StoreError> {
-        Ok(StoreStatus::new("memory"))
-    }
-
+impl Store for Model {
     fn catalog(&self) -> Result<Catalog, StoreError> {
         Ok(self.0.lock().catalog.clone())
     }
 
     fn commit(&self, commits: &[Commit]) -> Result<(), StoreError> {
-        commits.iter().flatten().try_for_each(Change::check_limits)?;
         let mut content = self.0.lock();
         commits.iter().flatten().for_each(|change| content.apply(change));
         Ok(())
@@ -210,9 +207,10 @@ impl Store for MemoryStore {
         };
         let slots = Slot { stream, lane, number: from }..=Slot { stream, lane, number: u64::MAX };
         let own = content.pending.range(slots).filter(|(_, pending)| pending.waiting.contains(&subscription));
-        let entries = own.map(|(slot, pending)| Entry {
-            redeliveries: pending.redeliveries.get(&subscription).copied().unwrap_or(0),
-            ..Entry::new(slot.number, pending.id, pending.message.clone())
+        let entries = own.map(|(slot, pending)| {
+            let mut entry = Entry::new(slot.number, pending.id, pending.message.clone());
+            entry.redeliveries = pending.redeliveries.get(&subscription).copied().unwrap_or(0);
+            entry
         });
         Ok(page(entries, limit))
     }
@@ -246,7 +244,7 @@ impl Store for MemoryStore {
         let content = self.0.lock();
         let (mut records, mut bytes) = (Vec::new(), 0);
         for (key, value) in content.keyed.range(Bytes::copy_from_slice(from)..) {
-            if key[..] >= *until || limit.is_reached(records.len(), bytes) {
+            if key[..] >= *until || is_reached(limit, records.len(), bytes) {
                 break;
             }
             bytes += key.len() + value.len();

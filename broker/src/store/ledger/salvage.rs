@@ -16,17 +16,17 @@ fn provisional(stream: StreamId) -> SubscriptionId {
 }
 
 impl Ledger {
-    pub(in crate::store::journal) fn has_stream(&self, id: StreamId) -> bool {
+    pub(in crate::store) fn has_stream(&self, id: StreamId) -> bool {
         self.streams.contains_key(&id)
     }
 
     /// The stream that a subscription reads. If it is unknown, its id is never given out again.
-    pub(in crate::store::journal) fn stream_of(&mut self, id: SubscriptionId) -> Option<StreamId> {
+    pub(in crate::store) fn stream_of(&mut self, id: SubscriptionId) -> Option<StreamId> {
         self.last_subscription_id = self.last_subscription_id.max(id.0);
         self.subscriptions.get(&id).map(|subscription| subscription.stream)
     }
 
-    pub(in crate::store::journal) fn set_destination(&mut self, id: StreamId, destination: Destination) {
+    pub(in crate::store) fn set_destination(&mut self, id: StreamId, destination: Destination) {
         if let Some(stream) = self.streams.get_mut(&id) {
             stream.key.destination = destination;
             self.changed_streams.insert(id);
@@ -34,7 +34,7 @@ impl Ledger {
     }
 
     /// Gives a stream that nothing reads a subscription.
-    pub(in crate::store::journal) fn ensure_reader(&mut self, id: StreamId) {
+    pub(in crate::store) fn ensure_reader(&mut self, id: StreamId) {
         if self.streams.get(&id).is_some_and(|stream| stream.readers.is_empty()) {
             let last = self.last_subscription_id;
             self.subscribe(provisional(id), id, None);
@@ -43,7 +43,7 @@ impl Ledger {
     }
 
     /// Makes the numbers up to `slot` pending that the lane has not seen, so that later records count.
-    pub(in crate::store::journal) fn extend_to(&mut self, slot: Slot) {
+    pub(in crate::store) fn extend_to(&mut self, slot: Slot) {
         let Some(stream) = self.streams.get_mut(&slot.stream) else { return };
         let readers = stream.readers.len();
         let numbers = stream.lanes.entry(slot.lane).or_insert_with(|| Numbers {
@@ -55,12 +55,12 @@ impl Ledger {
     }
 
     /// The newest number of each lane.
-    pub(in crate::store::journal) fn lane_ends(&self) -> BTreeMap<(StreamId, Lane), u64> {
+    pub(in crate::store) fn lane_ends(&self) -> BTreeMap<(StreamId, Lane), u64> {
         let lanes = self.streams.iter().flat_map(|(&id, stream)| stream.lanes.iter().map(move |it| (id, it)));
         lanes.map(|(id, (&lane, numbers))| ((id, lane), numbers.last)).collect()
     }
 
-    pub(in crate::store::journal) fn write_off(&mut self, run: Run) {
+    pub(in crate::store) fn write_off(&mut self, run: Run) {
         if let Some(numbers) = self.streams.get_mut(&run.stream).and_then(|it| it.lanes.get_mut(&run.lane)) {
             numbers.dead.insert_range(run.first, run.last);
             self.changed_streams.insert(run.stream);
@@ -70,7 +70,7 @@ impl Ledger {
     /// Makes the catalog one that a broker can run: each subscription has a real id, and no key or name is
     /// used twice. Streams that `is_guessed` give way to the others, and older ones to newer. Returns what
     /// was decided, in words.
-    pub(in crate::store::journal) fn settle(&mut self, is_guessed: impl Fn(StreamId) -> bool) -> Vec<String> {
+    pub(in crate::store) fn settle(&mut self, is_guessed: impl Fn(StreamId) -> bool) -> Vec<String> {
         let (mut notes, mut keys) = (Vec::new(), HashSet::new());
         let mut ids: Vec<_> = self.streams.keys().rev().copied().collect();
         ids.sort_by_key(|&id| is_guessed(id));

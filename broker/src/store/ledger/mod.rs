@@ -4,7 +4,7 @@
 
 mod demand;
 mod position;
-mod rows;
+mod records;
 mod salvage;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,16 +22,16 @@ pub use position::AckPosition;
 use position::Position;
 
 /// Consecutive numbers of one lane, inclusive.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Run {
-    pub(super) stream: StreamId,
-    pub(super) lane: Lane,
-    pub(super) first: u64,
-    pub(super) last: u64,
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Run {
+    pub(crate) stream: StreamId,
+    pub(crate) lane: Lane,
+    pub(crate) first: u64,
+    pub(crate) last: u64,
 }
 
 impl Run {
-    pub(super) fn slot(&self, number: u64) -> Slot {
+    pub(crate) fn slot(&self, number: u64) -> Slot {
         Slot { stream: self.stream, lane: self.lane, number }
     }
 }
@@ -46,7 +46,7 @@ pub(super) struct Ledger {
     last_subscription_id: u64,
     streams: BTreeMap<StreamId, Stream>,
     subscriptions: BTreeMap<SubscriptionId, Subscription>,
-    /// What differs from its row in the index, so that a checkpoint writes no more than that.
+    /// What differs from its stored record, so that a store writes no more than that.
     changed_streams: BTreeSet<StreamId>,
     changed_subscriptions: BTreeSet<SubscriptionId>,
 }
@@ -330,6 +330,24 @@ impl Ledger {
     pub(super) fn is_pending(&self, slot: Slot) -> bool {
         let numbers = self.streams.get(&slot.stream).and_then(|stream| stream.lanes.get(&slot.lane));
         numbers.is_some_and(|numbers| slot.number <= numbers.last && !numbers.dead.contains(slot.number))
+    }
+
+    /// The last number of the unbroken run of pending places that begins at `slot`.
+    pub(super) fn pending_through(&self, slot: Slot) -> Option<u64> {
+        let numbers = self.streams.get(&slot.stream)?.lanes.get(&slot.lane)?;
+        let run = numbers.dead.missing_runs(slot.number, numbers.last).next()?;
+        (run.0 == slot.number).then_some(run.1)
+    }
+
+    /// The highest number of any lane, for each stream.
+    pub(super) fn highest_numbers(&self) -> impl Iterator<Item = (StreamId, u64)> {
+        let highest = |stream: &Stream| stream.lanes.values().map(|numbers| numbers.last).max();
+        self.streams.iter().filter_map(move |(&id, stream)| Some((id, highest(stream)?)))
+    }
+
+    /// What a subscription's stream collects.
+    pub(super) fn key_read_by(&self, id: SubscriptionId) -> Option<&StreamKey> {
+        self.key_of(self.subscriptions.get(&id)?.stream)
     }
 
     /// How many numbers of its lane a new place would skip. `None` if nothing reads its stream.

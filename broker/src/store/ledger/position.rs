@@ -5,8 +5,7 @@ use std::collections::VecDeque;
 use cairn_journal::Location;
 
 use crate::store::NumberSet;
-use crate::store::codec::{DecodeError, put, take};
-use crate::store::journal::record::{put_location, take_location};
+use crate::store::codec::{DecodeError, put, put_location, take, take_location};
 
 /// The most runs of acknowledged numbers whose last message's location a position remembers.
 const MAX_MARKS: usize = 4096;
@@ -24,7 +23,7 @@ pub struct AckPosition {
 }
 
 #[derive(Debug, Default)]
-pub(in crate::store::journal) struct Position {
+pub(in crate::store) struct Position {
     /// What it acknowledged or came after, and removed numbers that it has passed.
     pub(super) acked: NumberSet,
     /// The last acknowledged message of each run of `acked`, in order. A message's index entry is gone by

@@ -1,0 +1,59 @@
+//! The stores that the conformance suite runs on, a line each.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::sync::Mutex;
+
+use cairn_broker::store::{MemoryStore, Store};
+
+use crate::conformance::suite;
+use crate::support::Rig;
+
+suite!(memory, memory());
+suite!(journal, journal());
+
+fn memory() -> Option<Fixture> {
+    Some(Fixture { open: Box::new(|| Box::new(MemoryStore::new())), is_durable: false })
+}
+
+fn journal() -> Option<Fixture> {
+    let rig = Rig::new(1);
+    Some(Fixture::durable(move || Box::new(rig.open())))
+}
+
+/// A place of its own for one test's store.
+pub(crate) struct Fixture {
+    open: Box<dyn Fn() -> Box<dyn Store>>,
+    is_durable: bool,
+}
+
+impl Fixture {
+    /// Each call of `open` opens the same data, of which there is none at first.
+    pub(crate) fn durable(open: impl Fn() -> Box<dyn Store> + 'static) -> Self {
+        Self { open: Box::new(open), is_durable: true }
+    }
+
+    pub(crate) fn open(&self) -> Box<dyn Store> {
+        (self.open)()
+    }
+
+    /// Closes the store and opens it again, unless it would forget.
+    pub(crate) fn reopen(&self, store: Box<dyn Store>) -> Box<dyn Store> {
+        if !self.is_durable {
+            return store;
+        }
+        store.close().unwrap();
+        drop(store);
+        self.open()
+    }
+}
+
+/// Says once that a store is left out for want of `needs`, past the harness's capture of output.
+pub(crate) fn skipped(store: &'static str, needs: &str) -> Option<Fixture> {
+    static SAID: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+    if SAID.lock().unwrap().insert(store) {
+        let note = format!("\nSKIPPED: the tests of the {store} store check nothing without {needs}\n");
+        std::io::stderr().write_all(note.as_bytes()).unwrap();
+    }
+    None
+}
