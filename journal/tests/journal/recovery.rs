@@ -302,6 +302,19 @@ fn second_writer_is_kept_out_even_if_the_lock_file_is_deleted() {
 }
 
 #[test]
+fn writer_that_has_lost_a_lock_writes_nothing_even_before_maintenance_notices() {
+    for name in ["lock", "journal.meta"] {
+        let store = Store::new(4096);
+        let journal = store.open();
+        let before = store.disk.read_file(segment(1)).unwrap();
+        let location = journal.append(TAG, b"deposed").unwrap();
+        store.remove(Path::new(DIR).join(name));
+        assert!(matches!(journal.commit(location.end()), Err(Error::Failed { .. })));
+        assert_eq!(store.disk.read_file(segment(1)).unwrap(), before);
+    }
+}
+
+#[test]
 fn later_format_and_bad_sizes_are_refused() {
     assert!(matches!(Store::new(100).begin(), Err(Error::InvalidSize { .. })));
 
