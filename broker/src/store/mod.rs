@@ -29,6 +29,8 @@ pub use journaled::{JournaledStore, JournaledStoreConfig};
 pub use ledger::AckPosition;
 pub use number_set::NumberSet;
 pub use rows::MemoryStore;
+#[cfg(feature = "sql")]
+pub use sql::open_sql;
 pub use sql::{SqlAccess, SqlStoreConfig, SqlUrl};
 pub use status::{SegmentStatus, StoreStatus};
 

@@ -18,7 +18,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use self::backend::Result;
-pub(crate) use self::backend::{Backend, Batch, Books, Found, HoldRow, PlaceRow, SubscriptionRow};
+pub(crate) use self::backend::{Backend, Batch, Books, Found, HoldRow, PlaceRow};
 pub use self::memory::MemoryStore;
 pub(crate) use self::seal::{seal, unseal};
 use self::state::State;
