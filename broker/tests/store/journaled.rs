@@ -10,6 +10,7 @@ use cairn_broker::store::{
 };
 use cairn_disk::{Disk, Loss, SimDisk};
 
+use crate::stores::Fixture;
 use crate::support::*;
 
 const JOURNAL: &str = "/data/journal";
@@ -166,6 +167,22 @@ impl Pair {
         assert!(error.contains(cause) && error.contains(JOURNAL), "{error}");
         assert_eq!(self.database.log.lock().unwrap().len(), transactions);
     }
+}
+
+pub(crate) fn over_memory() -> Option<Fixture> {
+    let pair = Pair::new(1);
+    Some(Fixture::durable(move || Box::new(pair.open())))
+}
+
+#[cfg(feature = "sql")]
+pub(crate) fn over_sqlite() -> Option<Fixture> {
+    use cairn_broker::store::{SqlAccess, SqlStoreConfig, SqlUrl, open_sql};
+    let (Pair { disk, config, .. }, folder) = (Pair::new(1), tempfile::tempdir().unwrap());
+    Some(Fixture::durable(move || {
+        let sql = SqlStoreConfig::new(SqlUrl::sqlite(folder.path().join("store.db")));
+        let database = open_sql(&sql, SqlAccess::FailIfLocked, Arc::default()).unwrap().unwrap();
+        Box::new(JournaledStore::open_on(Arc::new(disk.clone()), database.into(), config.clone()).unwrap())
+    }))
 }
 
 #[test]

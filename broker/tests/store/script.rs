@@ -12,7 +12,7 @@ use fastrand::Rng;
 use crate::model::Model;
 use crate::support::*;
 
-const LANES: [Lane; 2] = [LANE, 9];
+pub(crate) const LANES: [Lane; 2] = [LANE, 9];
 /// Every commit sets this keyed record to its own number, which shows how many a crash has kept.
 pub(crate) const COUNT_KEY: &[u8] = b"\xff";
 
@@ -121,7 +121,7 @@ impl Script {
     }
 }
 
-fn entries(read: impl Fn(u64) -> Result<Page, StoreError>) -> Result<Vec<Entry>, StoreError> {
+pub(crate) fn entries(read: impl Fn(u64) -> Result<Page, StoreError>) -> Result<Vec<Entry>, StoreError> {
     let (mut entries, mut through) = (Vec::new(), 0);
     while through != u64::MAX {
         let page = read(through + 1)?;
@@ -132,7 +132,7 @@ fn entries(read: impl Fn(u64) -> Result<Page, StoreError>) -> Result<Vec<Entry>,
 }
 
 /// Stores may differ in whether they call a number removed or acknowledged, but not in what is pending.
-fn meaning(mut catalog: Catalog) -> (Catalog, Vec<(SubscriptionId, Lane, u64)>) {
+pub(crate) fn meaning(mut catalog: Catalog) -> (Catalog, Vec<(SubscriptionId, Lane, u64)>) {
     let mut pending = Vec::new();
     for (&id, subscription) in &mut catalog.subscriptions {
         let acked = BTreeMap::from_iter(std::mem::take(&mut subscription.acked));

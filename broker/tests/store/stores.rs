@@ -11,6 +11,9 @@ use crate::support::Rig;
 
 suite!(memory, memory());
 suite!(journal, journal());
+suite!(journaled, crate::journaled::over_memory());
+#[cfg(feature = "sql")]
+suite!(journaled_sqlite, crate::journaled::over_sqlite());
 
 fn memory() -> Option<Fixture> {
     Some(Fixture { open: Box::new(|| Box::new(MemoryStore::new())), is_durable: false })

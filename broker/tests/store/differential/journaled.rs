@@ -1,16 +1,14 @@
 //! A journal in front of a database against the model, through power losses, kills and broken transactions.
 
-use cairn_broker::store::JournaledStore;
+use cairn_broker::store::{JournaledStore, Limit, SubscriptionId};
 
 use super::*;
 use crate::journaled::Pair;
+use crate::script::{LANES, entries, meaning};
 
 #[test]
 fn a_journal_in_front_of_a_database_agrees_with_the_model() {
-    let seeds = std::env::var("CAIRN_STORE_SEEDS").map_or(24, |seeds| seeds.parse().unwrap());
-    for seed in 0..seeds {
-        assert!(std::panic::catch_unwind(|| run(seed)).is_ok(), "seed {seed}");
-    }
+    for_each_seed(24, run);
 }
 
 fn run(seed: u64) {
@@ -36,7 +34,7 @@ fn run(seed: u64) {
     keep_what_survived(&mut run, &store).unwrap();
     store.close().unwrap();
     compare(&mut run, &*pair.database).unwrap();
-    assert_eq!(meaning(pair.database.catalog().unwrap()), meaning(run.model.catalog().unwrap()));
+    assert_eq!(meaning(pair.database.catalog().unwrap()), meaning(run.script.model.catalog().unwrap()));
 }
 
 fn live(run: &mut Run, pair: &Pair) -> Result<(), StoreError> {
@@ -45,7 +43,7 @@ fn live(run: &mut Run, pair: &Pair) -> Result<(), StoreError> {
     let mut now = 0;
     for _ in 0..run.random.usize(0..100) {
         for _ in 0..run.random.usize(1..4) {
-            let commit = run.invent_commit();
+            let commit = run.script.invent_commit(run.history.len() + 1);
             run.history.push(commit);
         }
         store.commit(&run.history[run.durable..])?;
@@ -72,15 +70,15 @@ fn keep_what_survived(run: &mut Run, store: &JournaledStore) -> Result<(), Store
     assert!((run.durable..=run.history.len()).contains(&kept), "kept {kept}");
     run.history.truncate(kept);
     run.durable = kept;
-    run.model = Default::default();
-    run.model.commit(&run.history)?;
-    assert_eq!(meaning(store.catalog()?), meaning(run.model.catalog()?));
+    run.script.model = Model::new();
+    run.script.model.commit(&run.history)?;
+    assert_eq!(meaning(store.catalog()?), meaning(run.script.model.catalog()?));
     compare(run, store)
 }
 
 /// Leaves out the catalog, and seldom asks for holds and counts, since those reads empty the journal.
 fn compare(run: &mut Run, store: &dyn Store) -> Result<(), StoreError> {
-    let (model, random) = (&run.model, &mut run.random);
+    let (model, random) = (&run.script.model, &mut run.random);
     let limit = Limit { count: random.usize(1..30), bytes: random.usize(1..20_000) };
     let from = vec![random.u8(0..12); random.usize(0..2)];
     let few = Limit { count: random.usize(1..9), bytes: random.usize(1..500) };
@@ -95,7 +93,7 @@ fn compare(run: &mut Run, store: &dyn Store) -> Result<(), StoreError> {
     assert_eq!(store.expired(after, 80, limit.count)?, model.expired(after, 80, limit.count)?);
     if random.u8(0..4) == 0 {
         assert_eq!(store.holds((0, 0), 9999)?, model.holds((0, 0), 9999)?);
-        for &holder in run.holders.keys() {
+        for &holder in run.script.holders.keys() {
             let read = |store: &dyn Store| entries(|from| store.read_held(holder, from, limit));
             assert_eq!(read(store)?, read(model)?, "holder {holder}");
         }
