@@ -7,6 +7,7 @@ mod http;
 mod limit;
 mod notice;
 mod setting;
+mod store_choice;
 mod tls;
 mod uri;
 mod value;
@@ -24,6 +25,7 @@ pub use http::HttpConfig;
 pub use limit::{DiskLimit, parse_memory_limit};
 pub use notice::{ConfigError, Notice, Severity};
 pub use setting::StoreSetting;
+pub use store_choice::{SqlSettings, StoreChoice};
 pub use tls::{TlsConfig, TlsOptions};
 pub use value::{ValueError, parse_duration, parse_size};
 
@@ -33,8 +35,17 @@ pub use value::{ValueError, parse_duration, parse_size};
 pub struct Config {
     /// How the broker behaves. Start it with [`Config::resolved_broker`].
     pub broker: BrokerConfig,
-    /// The store's settings as they were given. Open it with [`Config::resolved_store`].
+    /// Which store to open.
+    pub store_choice: StoreChoice,
+    /// The directory of any store, and the journal store's settings as they were given. Open it with
+    /// [`Config::resolved_store`].
     pub store: JournalStoreConfig,
+    /// The settings of a store in a database.
+    pub sql: SqlSettings,
+    /// `failIfLocked`: whether to exit, rather than wait as a slave, while another broker has the store.
+    pub fail_if_locked: bool,
+    /// Where else ActiveMQ kept its messages under this configuration: in these folders or the ones within.
+    pub activemq_stores: Vec<PathBuf>,
     /// `archiveDataLogs`: whether cleaned journal files are kept.
     pub archive_data_logs: bool,
     /// `storeUsage`, in place of the limit in `store`.
@@ -59,7 +70,11 @@ impl Default for Config {
         store.directory = Path::new(".").join(store.directory);
         Self {
             broker: BrokerConfig::default(),
+            store_choice: StoreChoice::default(),
             store,
+            sql: SqlSettings::default(),
+            fail_if_locked: false,
+            activemq_stores: Vec::new(),
             archive_data_logs: false,
             store_usage: None,
             temp_usage: None,
@@ -111,6 +126,10 @@ impl Config {
             return Err(Notice::new(Severity::Error, text).into());
         }
         let mut broker = self.broker.clone();
+        if self.store_choice == StoreChoice::Memory {
+            broker.temp_directory = None;
+            return Ok(broker);
+        }
         // The names differ, so that no tmpDataDirectory leads into the folder that another store's lock guards.
         let directory = broker.temp_directory.get_or_insert_with(|| match &self.tmp_data_directory {
             Some(directory) => directory.join("cairnmq-temp"),

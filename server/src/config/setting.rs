@@ -2,7 +2,7 @@
 
 use cairn_broker::store::SyncStrategy;
 
-use super::Config;
+use super::{Config, StoreChoice};
 use super::value::{self, ValueError, show_duration, show_size};
 
 const STRATEGIES: [(&str, SyncStrategy); 3] =
@@ -153,6 +153,12 @@ impl StoreSetting {
     /// Reads `text` into `config`, which stays as it was if the text is wrong.
     pub fn set(&self, config: &mut Config, text: &str) -> Result<(), ValueError> {
         (self.set)(config, text)
+    }
+
+    /// Whether it applies to `config`'s kind of store.
+    pub fn applies_to(&self, config: &Config) -> bool {
+        config.store_choice == StoreChoice::Journal
+            || matches!(self.name, "maxFailoverProducersToTrack" | "failoverProducersAuditDepth")
     }
 
     /// A remark for whoever gave it, if another setting in `config` leaves it without effect.

@@ -11,20 +11,21 @@ const PLACEHOLDER_CLASS: &str = "org.springframework.beans.factory.config.Proper
 
 pub(super) fn read(beans: &mut Element, config: &mut Config) {
     // First, wherever they stand: the rest may use their placeholders.
-    beans.children("bean", read_bean);
+    beans.beans_of_class(PLACEHOLDER_CLASS, read_placeholder_bean);
     beans.children("import", |import| read_import(import, config));
     beans.no_effect(&["description"], "it is a comment");
     if beans.in_namespace(ACTIVEMQ, |beans| beans.child("broker", |it| broker::read(it, config))).is_none() {
         beans.say(Severity::Error, format!("the file has no <broker xmlns=\"{ACTIVEMQ}\">"));
     }
+    beans.skip_referenced();
+    beans.children("bean", |bean| {
+        let class = bean.attribute("class", value::word).unwrap_or_default();
+        bean.dismiss_whole(Severity::Warning, format!("the bean {class:?} has no effect: CairnMQ loads no Java class"));
+    });
 }
 
-fn read_bean(bean: &mut Element) {
-    let class = bean.attribute("class", value::word).unwrap_or_default();
-    if class != PLACEHOLDER_CLASS {
-        let text = format!("the bean {class:?} has no effect: CairnMQ loads no Java class");
-        return bean.dismiss_whole(Severity::Warning, text);
-    }
+fn read_placeholder_bean(bean: &mut Element) {
+    bean.attribute("class", value::word);
     bean.children("property", |property| match property.required("name", value::word).as_deref() {
         Some("location" | "locations") => read_locations(property),
         Some(name @ "ignoreResourceNotFound") => property.dismiss_whole(

@@ -11,11 +11,7 @@ pub(super) fn read(broker: &mut Element, config: &mut Config) {
         config.broker.name = name;
     }
     super::advisory::read_broker(broker, &mut config.broker.advisories);
-    let data =
-        PathBuf::from(broker.attribute("dataDirectory", value::word).as_deref().unwrap_or("activemq-data"));
-    config.store.directory = data.join(folder_name(&config.broker.name)).join("KahaDB");
-
-    broker.child("persistenceAdapter", |adapter| persistence::read(adapter, config));
+    persistence::read(broker, config);
     let send_fail = broker.child("systemUsage", |wrapper| usage::read(wrapper, config)).unwrap_or_default();
     broker.child("destinationPolicy", |wrapper| policy::read(wrapper, send_fail, config));
     super::destinations::read(broker, &mut config.broker);
@@ -52,11 +48,6 @@ fn read_subscriber_timeout(broker: &mut Element, config: &mut Config) {
             broker.say(Severity::Note, text.to_owned());
         }
     }
-}
-
-/// ActiveMQ's own spelling, so that a store which it left there is noticed.
-fn folder_name(broker_name: &str) -> String {
-    broker_name.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-:".contains(c), "_")
 }
 
 fn note_the_meaningless(broker: &mut Element) {
@@ -120,7 +111,6 @@ fn note_the_meaningless(broker: &mut Element) {
 
 fn refuse_the_absent(broker: &mut Element) {
     const REMOVE: &str = "remove it if your applications can do without";
-    broker.only("persistent", true, "the broker always has a store; send non-persistent messages instead");
     broker.only("deleteAllMessagesOnStartup", false, "remove the store's directory yourself");
     broker.only("keepDurableSubsActive", true, REMOVE);
     for name in
@@ -135,10 +125,6 @@ fn refuse_the_absent(broker: &mut Element) {
     broker.unsupported(
         &["networkConnectors", "networkConnectorURIs", "proxyConnectors", "jmsBridgeConnectors"],
         "CairnMQ exchanges no messages with other brokers. Remove it, and connect all clients to this one",
-    );
-    broker.unsupported(
-        &["persistenceFactory"],
-        "let ActiveMQ deliver what that store holds, then replace it with <persistenceAdapter> and <kahaDB>",
     );
     broker.unsupported(&["transportConnectorURIs"], "replace it with <transportConnectors>");
     broker.unsupported(&["dataDirectoryFile"], "replace it with dataDirectory");

@@ -6,7 +6,7 @@
 
 use std::cell::RefCell;
 
-use roxmltree::{Attribute, Node};
+use roxmltree::{Attribute, Node, NodeId};
 
 use super::placeholders::Placeholders;
 use crate::config::notice::{Notice, Severity};
@@ -21,6 +21,8 @@ pub(super) struct Reading {
     pub(super) placeholders: RefCell<Placeholders>,
     /// Each with its offset in the text.
     pub(super) notices: RefCell<Vec<(usize, Notice)>>,
+    /// The beans that were read because a setting names them.
+    pub(super) referenced: RefCell<Vec<NodeId>>,
 }
 
 pub(super) struct Element<'a> {
@@ -100,6 +102,43 @@ impl<'a> Element<'a> {
         let text: String = self.children.extract_if(.., |child| child.is_text()).map(text_of).collect();
         let expanded = self.reading.placeholders.borrow().expand(text.trim());
         expanded.map_err(|cause| self.say(Severity::Error, format!("{:?}: {cause}", text.trim()))).ok()
+    }
+
+    /// Like [`Self::text`], for text that no notice may quote.
+    pub(super) fn hidden_text(&mut self) -> Option<String> {
+        let text: String = self.children.extract_if(.., |child| child.is_text()).map(text_of).collect();
+        let expanded = self.reading.placeholders.borrow().expand(text.trim());
+        let fault = "the text has a ${placeholder} that is not closed or has no value";
+        expanded.map_err(|_| self.say(Severity::Error, fault.to_owned())).ok()
+    }
+
+    /// How many children of a name it has.
+    pub(super) fn count(&self, name: &str) -> usize {
+        self.node.children().filter(|child| child.has_tag_name((self.namespace, name))).count()
+    }
+
+    /// Reads the file's `<bean>` with this id, wherever it stands.
+    pub(super) fn referenced_bean<T>(&self, id: &str, read: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        let is_it = |node: &Node| node.has_tag_name((SPRING, "bean")) && node.attribute("id") == Some(id);
+        // As in Spring, the last of several wins.
+        let bean = self.node.document().root_element().children().rfind(is_it)?;
+        self.reading.referenced.borrow_mut().push(bean.id());
+        Some(Self::visit(self.reading, bean, read))
+    }
+
+    /// Reads the `<bean>` children of one class, and leaves the others.
+    pub(super) fn beans_of_class(&mut self, class: &str, mut read: impl FnMut(&mut Self)) {
+        let is_it = |child: &mut Node| {
+            child.has_tag_name((SPRING, "bean")) && child.attribute("class").map(str::trim) == Some(class)
+        };
+        for bean in self.children.extract_if(.., is_it).collect::<Vec<_>>() {
+            Self::visit(self.reading, bean, &mut read);
+        }
+    }
+
+    /// Takes the children that [`Self::referenced_bean`] has read.
+    pub(super) fn skip_referenced(&mut self) {
+        self.children.retain(|child| !self.reading.referenced.borrow().contains(&child.id()));
     }
 
     /// Reads a child that may occur once.

@@ -9,10 +9,14 @@ mod beans;
 mod broker;
 mod connectors;
 mod cursor;
+mod data_source;
 mod dead_letter;
 mod destinations;
 mod dispatch;
 mod jaas;
+mod jdbc;
+mod kahadb;
+mod locker;
 mod persistence;
 mod placeholders;
 mod policy;
@@ -47,7 +51,7 @@ pub(super) fn read(file: &Path, environment: Variables) -> Result<(Config, Vec<N
     // A pipe has no real path.
     let place = file.canonicalize().or_else(|_| std::path::absolute(file)).map_err(unreadable)?;
     let placeholders = RefCell::new(Placeholders::new(&place, environment));
-    let reading = Reading { placeholders, notices: RefCell::default() };
+    let reading = Reading { placeholders, notices: RefCell::default(), referenced: RefCell::default() };
     let mut config = Config { connectors: Vec::new(), ..Config::default() };
     let root = document.root_element();
     Element::visit(&reading, root, |element| match (root.tag_name().namespace(), element.name()) {

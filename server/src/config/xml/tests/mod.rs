@@ -3,6 +3,7 @@ mod advisories;
 mod limits;
 mod routing;
 mod schedule;
+mod stores;
 mod strategies;
 
 use std::fs;
@@ -163,8 +164,8 @@ fn what_bears_on_data_or_access_stops_start_up() {
     );
     assert_refused(broker("", "<networkConnectors/>"), "<networkConnectors> is not supported");
     assert_refused(
-        broker("", "<persistenceAdapter><levelDB/></persistenceAdapter>"),
-        "<levelDB> is not supported",
+        broker("", "<persistenceAdapter><replicatedLevelDB/></persistenceAdapter>"),
+        "<replicatedLevelDB> is not supported",
     );
     assert_refused(broker("persistenceAdapter='#jdbc'", ""), "not supported as an attribute");
     assert_refused(broker("deleteAllMessagesOnStartup='true'", ""), "not supported");
