@@ -28,6 +28,7 @@ pub(crate) struct BackupArgs {
 }
 
 pub(crate) fn run(args: BackupArgs) -> anyhow::Result<()> {
+    crate::stores::require_journal(&args.directory, "backup")?;
     let (scratch, progress) = (scratch()?, Progress::new("backing up"));
     let backup = Backup::take(&args.directory, &args.into, scratch.path(), &mut |done, total| {
         progress.set(done, total)

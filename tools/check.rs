@@ -29,10 +29,12 @@ pub(crate) struct CheckArgs {
 
 pub(crate) fn run(args: &CheckArgs) -> ExitCode {
     let progress = Progress::new("checking");
-    let ahead = ReadAhead::start(&args.directory);
-    let outcome = offline::check(Arc::new(RealDisk), &args.directory, &mut |done, all| {
-        progress.set(done, all);
-        ahead.reached(done, all);
+    let outcome = crate::stores::require_journal(&args.directory, "check").and_then(|()| {
+        let ahead = ReadAhead::start(&args.directory);
+        Ok(offline::check(Arc::new(RealDisk), &args.directory, &mut |done, all| {
+            progress.set(done, all);
+            ahead.reached(done, all);
+        })?)
     });
     drop(progress);
     // With the output closed, the status is all that is left to say.

@@ -18,6 +18,7 @@ mod repair;
 mod run;
 mod send;
 mod status;
+mod stores;
 mod tls_flags;
 mod units;
 

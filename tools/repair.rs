@@ -34,6 +34,7 @@ pub(crate) struct RepairArgs {
 }
 
 pub(crate) fn run(args: &RepairArgs) -> anyhow::Result<()> {
+    crate::stores::require_journal(&args.directory, "repair")?;
     let can_ask = io::stdin().is_terminal();
     let bar = RefCell::new(Some(Progress::new("checking")));
     let mut progress = |done, all| bar.borrow().iter().for_each(|bar| bar.set(done, all));

@@ -17,4 +17,5 @@ mod schedule;
 mod soak;
 mod startup;
 mod status;
+mod stores;
 mod xa;

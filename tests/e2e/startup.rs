@@ -93,7 +93,7 @@ async fn a_held_store_stops_the_second_broker_and_not_the_first() {
     let (broker, queue) = (Broker::started(), Destination::queue("orders"));
     send_all(&broker, &queue, &numbered(0..5)).await;
 
-    broker.refused_start("").failure(&[broker.store().to_str().unwrap(), "lock"]);
+    broker.refused_start("--fail-if-locked").failure(&[broker.store().to_str().unwrap(), "lock"]);
 
     assert_eq!(drain(&broker, &queue).await, numbered(0..5));
 }

@@ -134,7 +134,7 @@ fn a_wrong_address_is_explained_without_the_password() {
 fn a_json_log_has_only_json_even_when_the_start_fails() {
     let mut broker = Broker::configured("");
     broker.start_with("--log-format json");
-    let refused = broker.refused_start("--log-format json").failure(&[]);
+    let refused = broker.refused_start("--log-format json --fail-if-locked").failure(&[]);
     let served = broker.end_with(rustix::process::Signal::TERM).stderr;
 
     let last = |log: &str| {

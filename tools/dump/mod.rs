@@ -13,14 +13,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use cairn_broker::Destination;
 use cairn_broker::store::offline::History;
-use cairn_broker::store::{JournalStore, JournalStoreConfig, Limit, MAX_KEY_BYTES, Store};
+use cairn_broker::store::{Limit, MAX_KEY_BYTES, Store};
 
 use self::messages::Messages;
 use self::output::Output;
 use self::selection::Selection;
 use crate::lines::{Binary, Line, RecordLine};
+use crate::stores::{DatabaseArgs, Location};
 
 const PAGE: Limit = Limit { count: 256, bytes: 1 << 20 };
+/// Keyed records that begin so tie a database to its journal, and mean nothing in another store.
+const STORE_OWN: &[u8] = b"\xff\xffjournal";
 
 #[derive(clap::Args)]
 #[command(
@@ -31,9 +34,11 @@ To get back what was consumed or purged by mistake:
   cairnmq load orders.jsonl --into cairnmq-data --only-consumed"
 )]
 pub(crate) struct DumpArgs {
-    /// The store's directory
-    #[arg(value_name = "DIR")]
-    directory: PathBuf,
+    /// The store's directory, or a postgres://, mysql:// or sqlite:// URL
+    #[arg(value_name = "STORE")]
+    store: PathBuf,
+    #[command(flatten)]
+    database: DatabaseArgs,
     /// Write to this new file instead of standard output
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -78,25 +83,26 @@ impl Filter {
 }
 
 pub(crate) fn run(args: DumpArgs) -> Result<()> {
-    let mut config = JournalStoreConfig::default();
-    config.directory = args.directory.clone();
+    let location = Location::find(&args.store, &args.database)?;
+    let is_journal = matches!(location, Location::Journal(_));
+    ensure!(is_journal || !args.consumed, "--consumed needs a journal store: {location} keeps no history");
     let scratch = crate::inspect::output::scratch()?;
-    let store = JournalStore::open_read_only(config, scratch.path())?;
+    let store = location.read(scratch.path())?;
     let catalog = store.catalog()?;
     let selection = Selection::new(&catalog, &args.filter);
     // A queue that was removed is still to be found among the consumed messages.
     if !args.consumed || args.filter.names_a_subscriber() {
         selection.require_matches()?;
     }
-    let archive = archive(&args.directory, args.archive.as_deref())?.filter(|_| args.consumed);
-    let history = args.consumed.then(|| History::open(&args.directory, archive.as_deref())).transpose()?;
+    let archive = archive(&args.store, args.archive.as_deref())?.filter(|_| args.consumed);
+    let history = args.consumed.then(|| History::open(&args.store, archive.as_deref())).transpose()?;
 
     let mut output = Output::open(args.output.as_deref())?;
     selection.write(&mut output)?;
     if args.filter.is_empty() {
-        write_records(&store, &mut output)?;
+        write_records(&*store, &mut output)?;
     }
-    let mut messages = Messages::find(&store, &selection, &mut output)?;
+    let mut messages = Messages::find(&*store, &selection, &mut output)?;
     messages.write(&mut output)?;
     if let Some(history) = &history {
         consumed::write(history, &selection, &mut messages, &mut output)?;
@@ -108,11 +114,9 @@ pub(crate) fn run(args: DumpArgs) -> Result<()> {
         Some(_) => writeln!(io::stdout(), "{text}")?,
         None => writeln!(io::stderr(), "{text}")?,
     }
-    ensure!(
-        summary.damaged == 0,
-        "the dump lacks what is damaged, and holds all the rest. Run `cairnmq check {}` to see what is affected",
-        args.directory.display()
-    );
+    let next = format!(". Run `cairnmq check {}` to see what is affected", args.store.display());
+    let next = if is_journal { &next } else { "" };
+    ensure!(summary.damaged == 0, "the dump lacks what is damaged, and holds all the rest{next}");
     Ok(())
 }
 
@@ -130,7 +134,7 @@ fn write_records(store: &dyn Store, output: &mut Output) -> Result<()> {
         let records = store.scan(&from, &[u8::MAX; MAX_KEY_BYTES + 1], PAGE)?;
         let Some((last, _)) = records.last() else { return Ok(()) };
         from = [last, &[0][..]].concat();
-        for (key, value) in records {
+        for (key, value) in records.into_iter().filter(|(key, _)| !key.starts_with(STORE_OWN)) {
             output.write(&Line::Record(RecordLine { key: Binary(key), value: Binary(value) }))?;
         }
     }

@@ -1,6 +1,7 @@
 //! `cairnmq inspect`: shows what a store holds, and why each segment is still on disk.
 
 pub(crate) mod output;
+mod summary;
 mod text;
 
 use std::io::{self, IsTerminal, Write};
@@ -11,7 +12,9 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use cairn_broker::store::inspect::{Inspection, JournalEntry};
 
 use self::output::print;
+use self::summary::Summary;
 use crate::progress::Progress;
+use crate::stores::{DatabaseArgs, Location};
 
 #[derive(clap::Args)]
 #[command(
@@ -20,9 +23,11 @@ the store has been read, so send --records to a file rather than leave it in a p
 A location is SEGMENT:OFFSET, and a slot is STREAM/LANE/NUMBER. A scratch index goes to TMPDIR."
 )]
 pub(crate) struct InspectArgs {
-    /// The store's data directory
-    #[arg(value_name = "DIR")]
-    directory: PathBuf,
+    /// The store's directory, or a postgres://, mysql:// or sqlite:// URL
+    #[arg(value_name = "STORE")]
+    store: PathBuf,
+    #[command(flatten)]
+    database: DatabaseArgs,
     /// List the journal's records instead, with any damage between them
     #[arg(long)]
     records: bool,
@@ -33,17 +38,23 @@ pub(crate) struct InspectArgs {
 
 pub(crate) fn run(args: InspectArgs) -> anyhow::Result<()> {
     let scratch = output::scratch()?;
+    let location = Location::find(&args.store, &args.database)?;
+    if !matches!(location, Location::Journal(_)) {
+        anyhow::ensure!(!args.records, "--records lists a journal store's records, and {location} has none");
+        let summary = Summary::of(&*location.read(scratch.path())?)?;
+        return print(|out| if args.json { json_line(out, &summary) } else { summary.write(out) });
+    }
     if args.records {
         return list_records(&args, scratch.path());
     }
     let progress = Progress::new("inspecting");
     let inspection =
-        Inspection::of(&args.directory, scratch.path(), &mut |done, total| progress.set(done, total))?;
+        Inspection::of(&args.store, scratch.path(), &mut |done, total| progress.set(done, total))?;
     drop(progress);
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     print(|out| match args.json {
         true => json_line(out, &inspection),
-        false => text::write(out, &inspection, &args.directory, now),
+        false => text::write(out, &inspection, &args.store, now),
     })
 }
 
@@ -53,7 +64,7 @@ fn list_records(args: &InspectArgs, scratch: &Path) -> anyhow::Result<()> {
     let (mut listed, mut shown) = (Ok(()), 0);
     print(|out| {
         let mut written = Ok(());
-        listed = JournalEntry::list(&args.directory, scratch, &mut |entry, done, total| {
+        listed = JournalEntry::list(&args.store, scratch, &mut |entry, done, total| {
             if let Some(progress) = progress.as_ref().filter(|_| done >> 20 != shown >> 20) {
                 shown = done;
                 progress.set(done, total);

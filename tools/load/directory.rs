@@ -7,30 +7,40 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use cairn_broker::store::{Catalog, JournalStore, JournalStoreConfig, Store};
+use cairn_broker::store::{Catalog, JournalStore, JournalStoreConfig, LsmStore, Store};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use super::input::Input;
-use super::merge::Merge;
 use super::plan::Plan;
-use super::restore::restore;
-use super::{Summary, Wanted};
+use super::{Summary, Wanted, add, fill};
 
-fn open(directory: &Path) -> Result<JournalStore> {
+/// The limit is the broker's setting, which is not known here.
+const NO_LIMIT: u64 = u64::MAX >> 2;
+
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    Journal,
+    Lsm,
+}
+
+fn open(directory: &Path, kind: Kind) -> Result<Box<dyn Store>> {
+    if let Kind::Lsm = kind {
+        return Ok(Box::new(crate::stores::open_lsm(directory, NO_LIMIT)?));
+    }
     let mut config = JournalStoreConfig::default();
     config.directory = directory.to_owned();
-    // The limit is the broker's setting, which is not known here.
-    config.store_limit = u64::MAX >> 2;
-    Ok(JournalStore::open(config)?)
+    config.store_limit = NO_LIMIT;
+    Ok(Box::new(JournalStore::open(config)?))
 }
 
 fn is_store_file(name: &str) -> bool {
     ["segment-", "journal.", "index", "snapshot"].iter().any(|start| name.starts_with(start))
-        || ["lock", "readers.lock", "temp"].contains(&name)
+        || ["lock", "readers.lock", "temp", "lsm"].contains(&name)
 }
 
 pub(super) fn load(
     directory: &Path,
+    kind: Kind,
     plan: &mut Plan,
     input: &mut Input,
     wanted: Wanted,
@@ -45,25 +55,24 @@ pub(super) fn load(
             .with_context(|| format!("cannot list {directory:?}"))?,
     };
     if names.is_empty() {
-        return build(directory, false, plan, input, wanted, summary);
+        return build(directory, kind, false, plan, input, wanted, summary);
     }
-    let is_store = names.iter().any(|name| name.starts_with("segment-"));
-    ensure!(is_store, "{directory:?} is neither empty nor a CairnMQ store. Name a new directory");
-    let store = open(directory)?;
+    let (is_store, name) = match kind {
+        Kind::Journal => (names.iter().any(|name| name.starts_with("segment-")), "a CairnMQ store"),
+        Kind::Lsm => (LsmStore::is_in(directory), "an LSM store"),
+    };
+    ensure!(is_store, "{directory:?} is neither empty nor {name}. Name a new directory");
+    let store = open(directory, kind)?;
     if store.catalog()? == Catalog::default() && names.iter().all(|name| is_store_file(name)) {
         // Its lock is kept until it has been replaced.
-        return build(directory, true, plan, input, wanted, summary);
+        return build(directory, kind, true, plan, input, wanted, summary);
     }
-    // Dropping a store is safe, and nothing that could fail follows the commit. Closing only speeds up a start.
-    Merge::new(&store, plan)?.run(input, wanted, summary)?;
-    if let Err(cause) = store.close() {
-        tracing::warn!("all is loaded, but the store could not be closed: {cause}");
-    }
-    Ok(())
+    add(&*store, plan, input, wanted, summary)
 }
 
 fn build(
     directory: &Path,
+    kind: Kind,
     replaces_unused_store: bool,
     plan: &mut Plan,
     input: &mut Input,
@@ -78,16 +87,8 @@ fn build(
     if let Ok(existing) = fs::metadata(&directory) {
         fs::set_permissions(aside.path(), existing.permissions())?;
     }
-    let store = open(aside.path())?;
-    if wanted == Wanted::All {
-        restore(&store, plan, input)?;
-        summary.loaded = plan.counts.messages - plan.loose;
-        if plan.loose > 0 {
-            Merge::new(&store, plan)?.run(input, Wanted::Loose, summary)?;
-        }
-    } else {
-        Merge::new(&store, plan)?.run(input, wanted, summary)?;
-    }
+    let store = open(aside.path(), kind)?;
+    fill(&*store, plan, input, wanted, summary)?;
     store.close()?;
     drop(store);
     let renamed = match replaces_unused_store {

@@ -3,6 +3,7 @@
 //! Invariant: the whole file is checked before anything is changed.
 
 mod batch;
+mod database;
 mod directory;
 mod input;
 mod merge;
@@ -15,12 +16,16 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use cairn_broker::store::Store;
 use serde::Serialize;
 
+use self::directory::Kind;
 use self::input::Input;
+use self::merge::Merge;
 use self::plan::Plan;
 use crate::lines::{MessageLine, Notes};
 use crate::remote::{LoginArgs, RemoteArgs};
+use crate::stores::{DatabaseArgs, Location};
 
 /// The first bytes of the keyed records that `docs/format.md` gives to open transactions, pauses and resends.
 const OPEN_TRANSACTION: u8 = b't';
@@ -36,9 +41,12 @@ A new store gets exactly what was dumped. An existing one gets the messages behi
 pub(crate) struct LoadArgs {
     /// What `cairnmq dump` wrote, or - for standard input
     file: PathBuf,
-    /// A new directory, or a store that is not in use
-    #[arg(long, value_name = "DIR")]
+    /// A new directory, or a store that is not in use: its directory, lsm://DIR, or a postgres://, mysql:// or
+    /// sqlite:// URL
+    #[arg(long, value_name = "STORE")]
     into: Option<PathBuf>,
+    #[command(flatten)]
+    database: DatabaseArgs,
     /// Send to this running broker instead: CairnMQ, or any other that speaks OpenWire
     #[arg(long)]
     url: Option<String>,
@@ -113,8 +121,17 @@ pub(crate) fn run(args: LoadArgs) -> Result<()> {
     let mut summary = Summary { messages: plan.counts.messages, ..Summary::default() };
     let target = match &args.into {
         Some(into) => {
-            directory::load(into, &mut plan, &mut input, wanted, &mut summary).context(NOTHING)?;
-            format!("the {} store {into:?}", if summary.new_store { "new" } else { "existing" })
+            let into = Location::find(into, &args.database).context(NOTHING)?;
+            let (plan, input) = (&mut plan, &mut input);
+            match &into {
+                Location::Journal(path) => {
+                    directory::load(path, Kind::Journal, plan, input, wanted, &mut summary)
+                }
+                Location::Lsm(path) => directory::load(path, Kind::Lsm, plan, input, wanted, &mut summary),
+                Location::Database(config) => database::load(config, plan, input, wanted, &mut summary),
+            }
+            .context(NOTHING)?;
+            format!("the {} store {into}", if summary.new_store { "new" } else { "existing" })
         }
         None => {
             let remote = RemoteArgs::new(args.url.unwrap_or_default(), args.login);
@@ -129,4 +146,43 @@ pub(crate) fn run(args: LoadArgs) -> Result<()> {
         false => format!("Loaded {loaded} of {messages} messages into {target}.{notes}"),
     };
     Ok(writeln!(io::stdout(), "{text}")?)
+}
+
+/// Fills a new store, which nothing may open unless this succeeds.
+fn fill(
+    store: &dyn Store,
+    plan: &mut Plan,
+    input: &mut Input,
+    wanted: Wanted,
+    summary: &mut Summary,
+) -> Result<()> {
+    if wanted != Wanted::All {
+        return Merge::new(store, plan)?.run(input, wanted, summary);
+    }
+    restore::restore(store, plan, input)?;
+    summary.loaded = plan.counts.messages - plan.loose;
+    if plan.loose > 0 {
+        Merge::new(store, plan)?.run(input, Wanted::Loose, summary)?;
+    }
+    Ok(())
+}
+
+/// Adds to an existing store in one last commit, and closes it.
+fn add(
+    store: &dyn Store,
+    plan: &Plan,
+    input: &mut Input,
+    wanted: Wanted,
+    summary: &mut Summary,
+) -> Result<()> {
+    Merge::new(store, plan)?.run(input, wanted, summary)?;
+    close_loaded(store);
+    Ok(())
+}
+
+/// Nothing may fail after the last commit. Dropping a store is safe, and closing only speeds up a start.
+fn close_loaded(store: &dyn Store) {
+    if let Err(cause) = store.close() {
+        tracing::warn!("all is loaded, but the store could not be closed: {cause}");
+    }
 }

@@ -4,10 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::{anyhow, bail};
 use cairn_server::config::{
-    Config, ConnectorConfig, DiskLimit, HttpConfig, Notice, Severity, StoreSetting, parse_memory_limit,
+    Config, ConnectorConfig, DiskLimit, HttpConfig, Notice, Severity, StoreChoice, StoreSetting,
+    parse_memory_limit,
 };
 use clap::{Arg, ArgMatches, Command};
 
+use crate::stores::PasswordArgs;
 use crate::tls_flags::TlsArgs;
 
 #[derive(clap::Args)]
@@ -15,6 +17,7 @@ use crate::tls_flags::TlsArgs;
   cairnmq run
   cairnmq run --data-dir /var/lib/cairnmq --listen tcp://0.0.0.0:61616
   cairnmq run --listen mqtt://127.0.0.1:1883 --listen ws://127.0.0.1:8080
+  cairnmq run --store postgres://cairn@db.example/cairn --store-password-file db.password
   cairnmq run --config conf/activemq.xml --journal-disk-sync-strategy periodic
 
 Flags override the file. A store flag may also be spelt as in the file: --journalMaxFileLength.
@@ -24,6 +27,16 @@ pub(crate) struct RunArgs {
     /// The store's directory, which is created if need be [default: ./cairnmq-data]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
+    /// The kind of store: journal, memory, lsm, sqlite, or a postgres://, mysql:// or sqlite:// URL. `journal+`
+    /// before a database puts a journal in front of it [default: journal]
+    // Not parsed by clap, whose errors would quote the password.
+    #[arg(long = "store", value_name = "STORE")]
+    store_choice: Option<String>,
+    #[command(flatten)]
+    store_password: PasswordArgs,
+    /// Exit if another broker has the store, rather than wait as its slave
+    #[arg(long)]
+    fail_if_locked: bool,
     /// An activemq.xml to take the settings from
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -82,7 +95,13 @@ impl RunArgs {
         };
         if let Some(directory) = self.data_dir {
             config.store.directory = directory;
+            config.activemq_stores.clear();
         }
+        if let Some(text) = &self.store_choice {
+            config.store_choice = text.parse().map_err(|cause| anyhow!("--store: {cause}"))?;
+        }
+        self.store_password.apply(config.store_choice.url_mut())?;
+        config.fail_if_locked |= self.fail_if_locked;
         if let Some(users) = &self.users {
             log(&config.read_users(users, self.groups.as_deref())?);
         }
@@ -92,7 +111,11 @@ impl RunArgs {
         config.temp_usage = self.temp_usage.or(config.temp_usage);
         for (setting, text) in &self.store.0 {
             setting.set(&mut config, text)?;
+            if !setting.applies_to(&config) {
+                tracing::warn!("{} has no effect: it is a setting of the journal store", setting.name);
+            }
         }
+        report_idle_limits(&config);
         for remark in self.store.0.iter().filter_map(|(setting, _)| setting.lack_of_effect(&config)) {
             tracing::warn!("{remark}");
         }
@@ -126,6 +149,18 @@ impl RunArgs {
             );
         }
         Ok(config)
+    }
+}
+
+fn report_idle_limits(config: &Config) {
+    let is_memory = config.store_choice == StoreChoice::Memory;
+    if config.store_usage.is_some() && !matches!(config.store_choice, StoreChoice::Journal | StoreChoice::Lsm)
+    {
+        let bound = if is_memory { "memoryUsage" } else { "the database's own space" };
+        tracing::warn!("storeUsage has no effect: this store is bounded by {bound}");
+    }
+    if is_memory && (config.temp_usage.is_some() || config.tmp_data_directory.is_some()) {
+        tracing::warn!("tempUsage and tmpDataDirectory have no effect: the memory store writes no file");
     }
 }
 

@@ -7,38 +7,66 @@ mod flags;
 mod temp_lock;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use cairn_broker::Broker;
-use cairn_broker::store::JournalStore;
+use cairn_disk::Lock;
 use cairn_server::Server;
 use cairn_server::config::Config;
+use tokio::sync::oneshot;
 
 pub(crate) use self::flags::RunArgs;
 use crate::process::{self, StopSignals};
+use crate::stores;
 
 pub(crate) fn run(args: RunArgs) -> anyhow::Result<()> {
     let config = args.into_config()?;
     process::raise_open_file_limit();
-    tracing::info!("CairnMQ {} stores in {:?}", env!("CARGO_PKG_VERSION"), config.store.directory);
-    let broker_config = config.resolved_broker()?;
-    // By default temporary files lie within the store, whose lock covers them.
-    let shareable = broker_config.temp_directory.as_deref().filter(|_| config.tmp_data_directory.is_some());
-    let _temp_lock = shareable.map(temp_lock::take).transpose()?;
-    // Signals are not caught yet: a long recovery may be cut short at any point.
-    let store = JournalStore::open(config.resolved_store()?)?;
-    let broker = Broker::start(Arc::new(store), broker_config)?;
-
-    let served = process::block_on(serve(&config, &broker));
-    let stopped = broker.stop();
+    tracing::info!("CairnMQ {} stores in {}", env!("CARGO_PKG_VERSION"), stores::describe(&config));
+    let stop = Arc::new(AtomicBool::new(false));
+    let mut started = None;
+    let served = process::block_on(async {
+        let mut signals = StopSignals::catch()?;
+        let (sender, starting) = oneshot::channel();
+        let (own_config, own_stop) = (config.clone(), stop.clone());
+        thread::Builder::new()
+            .name("start".into())
+            .spawn(move || drop(sender.send(start(&own_config, &own_stop))))?;
+        let (broker, _) = tokio::select! {
+            biased;
+            outcome = starting => started.insert(outcome.context("the start failed")??),
+            // The thread ends with the process: a wait or a long recovery may be cut short at any point.
+            signal = signals.next() => {
+                tracing::info!("stopping on {signal}, before the store was open");
+                return Ok(());
+            }
+        };
+        serve(&config, broker, signals, &stop).await
+    });
+    let stopped = started.as_ref().map(|(broker, _)| broker.stop()).transpose();
     served?;
     stopped?;
     tracing::info!("stopped cleanly");
     Ok(())
 }
 
-async fn serve(config: &Config, broker: &Broker) -> anyhow::Result<()> {
-    let mut signals = StopSignals::catch()?;
+/// Blocks for as long as another broker is master.
+fn start(config: &Config, stop: &Arc<AtomicBool>) -> anyhow::Result<(Broker, Option<Box<dyn Lock>>)> {
+    let mut broker_config = config.resolved_broker()?;
+    let store = stores::open(config, stop)?;
+    // Only now, since a slave may have the same settings as its master.
+    let temp_lock = stores::close_unless(&*store, temp_lock::take(config, &mut broker_config))?;
+    Ok((Broker::start(store, broker_config)?, temp_lock))
+}
+
+async fn serve(
+    config: &Config,
+    broker: &Broker,
+    mut signals: StopSignals,
+    stop: &AtomicBool,
+) -> anyhow::Result<()> {
     let server = Server::bind(config)?;
     for (connector, address) in server.connectors() {
         let scheme = connector.scheme();
@@ -64,6 +92,8 @@ async fn serve(config: &Config, broker: &Broker) -> anyhow::Result<()> {
             signal = signals.next() => tracing::info!("stopping on {signal}"),
             cause = broker.failed() => failure = Some(cause),
         }
+        // A database that is away must not hold up the end.
+        stop.store(true, Ordering::Relaxed);
     };
     server.serve(broker.clone(), shutdown).await;
     match failure {

@@ -2,8 +2,8 @@
 
 use cairn_broker::store::SyncStrategy;
 
-use super::{Config, StoreChoice};
 use super::value::{self, ValueError, show_duration, show_size};
+use super::{Config, StoreChoice};
 
 const STRATEGIES: [(&str, SyncStrategy); 3] =
     [("always", SyncStrategy::Always), ("periodic", SyncStrategy::Periodic), ("never", SyncStrategy::Never)];

@@ -11,8 +11,10 @@ mod private;
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
+use cairn_journal::SyncStrategy;
 use cairn_server::client::ClientOptions;
+use cairn_server::config::StoreChoice;
 use clap::Args;
 use tokio::runtime::{self, Runtime};
 
@@ -22,6 +24,7 @@ use super::report::Report;
 use super::scratch;
 use crate::process;
 use crate::remote::LoginArgs;
+use crate::stores::PasswordArgs;
 use ledger::HEADER_BYTES;
 use openwire::Traffic;
 
@@ -38,6 +41,13 @@ pub(super) struct Options {
 
     #[command(flatten)]
     place: Place,
+
+    /// The private broker's store, as for `run`. In a database the run makes tables of its own, and drops them
+    #[arg(long, value_name = "STORE", default_value = "journal", conflicts_with = "url")]
+    store: String,
+
+    #[command(flatten)]
+    store_password: PasswordArgs,
 
     /// Drive this broker instead of a private one: tcp://HOST:PORT on a new queue, or mqtt://HOST:PORT with a
     /// new persistent session. Either is removed afterwards. ssl:// and mqtt+ssl:// do the same with TLS
@@ -68,9 +78,17 @@ pub(super) fn run(options: &Options) -> Result<Report> {
     match &options.url {
         Some(url) => drive(&Remote { url, options: options.login.options() }, load, pipeline, &mut report)?,
         None => {
-            place.describe(&mut report);
+            let mut choice: StoreChoice =
+                options.store.parse().map_err(|cause| anyhow!("--store: {cause}"))?;
+            options.store_password.apply(choice.url_mut())?;
+            report.add("store", "Store", &*choice.to_string());
+            if choice == StoreChoice::Journal {
+                place.describe(&mut report);
+            } else {
+                ensure!(place.sync() == SyncStrategy::Always, "only the journal store has a sync strategy");
+            }
             scratch::within(&place.dir, |folder| {
-                private::serve(folder, place, |url| {
+                private::serve(folder, place, choice, |url| {
                     drive(&Remote { url, options: ClientOptions::default() }, load, pipeline, &mut report)
                 })
             })?;

@@ -6,24 +6,43 @@ use std::thread;
 
 use anyhow::Result;
 use cairn_broker::Broker;
-use cairn_broker::store::JournalStore;
+use cairn_broker::store::drop_sql;
 use cairn_server::Server;
-use cairn_server::config::{Config, ConnectorConfig};
+use cairn_server::config::{Config, ConnectorConfig, StoreChoice};
 use tokio::runtime;
 use tokio::sync::oneshot;
 
 use crate::bench::load::Place;
+use crate::stores;
 
 /// Serves from another thread for as long as `work` runs, which is given the URL.
-pub(super) fn serve(folder: &Path, place: &Place, work: impl FnOnce(&str) -> Result<()>) -> Result<()> {
+pub(super) fn serve(
+    folder: &Path,
+    place: &Place,
+    choice: StoreChoice,
+    work: impl FnOnce(&str) -> Result<()>,
+) -> Result<()> {
     let mut config = Config::default();
+    (config.store, config.store_choice, config.fail_if_locked) = (place.store_in(folder), choice, true);
+    // Tables of its own, so that no broker's are touched.
+    let prefix = format!("BENCH_{:08X}_", fastrand::u32(..));
+    config.sql.table_prefix = Some(prefix.clone());
+    let outcome = serve_on_store(config.clone(), work);
+    if let StoreChoice::Sql(Some(url)) | StoreChoice::JournaledSql(Some(url)) = &config.store_choice
+        && let Err(cause) = drop_sql(&stores::sql_config(&config, Some(url)))
+    {
+        tracing::warn!("drop any tables of {url} whose names begin with {prefix}: {cause}");
+    }
+    outcome
+}
+
+fn serve_on_store(mut config: Config, work: impl FnOnce(&str) -> Result<()>) -> Result<()> {
     config.connectors = vec![ConnectorConfig::openwire("127.0.0.1", 0)];
 
     let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
     let server = runtime.block_on(async { Server::bind(&config) })?;
     let url = format!("tcp://{}", server.local_addresses()[0]);
-    let store = JournalStore::open(place.store_in(folder))?;
-    let broker = Broker::start(Arc::new(store), config.broker)?;
+    let broker = Broker::start(stores::open(&config, &Arc::default())?, config.broker)?;
 
     let outcome = thread::scope(|scope| {
         let (_working, ended) = oneshot::channel::<()>();

@@ -20,7 +20,10 @@ pub(super) fn read(beans: &mut Element, config: &mut Config) {
     beans.skip_referenced();
     beans.children("bean", |bean| {
         let class = bean.attribute("class", value::word).unwrap_or_default();
-        bean.dismiss_whole(Severity::Warning, format!("the bean {class:?} has no effect: CairnMQ loads no Java class"));
+        bean.dismiss_whole(
+            Severity::Warning,
+            format!("the bean {class:?} has no effect: CairnMQ loads no Java class"),
+        );
     });
 }
 

@@ -64,7 +64,10 @@ pub(super) fn read(store: &mut Element) -> Option<DataSource> {
 
 fn read_bean(bean: &mut Element) -> Option<DataSource> {
     let class = bean.attribute("class", value::word).unwrap_or_default().to_ascii_lowercase();
-    bean.no_effect(&["destroy-method", "init-method", "lazy-init", "scope", "singleton"], "it concerns Spring");
+    bean.no_effect(
+        &["destroy-method", "init-method", "lazy-init", "scope", "singleton"],
+        "it concerns Spring",
+    );
     bean.unsupported(&["constructor-arg"], "give url, username and password as <property> of this bean");
     let mut given = BTreeMap::new();
     bean.children("property", |property| given.extend(read_property(property)));
@@ -76,7 +79,8 @@ fn read_property(property: &mut Element) -> Option<(&'static str, String)> {
     let lower = name.to_ascii_lowercase();
     let Some(&(_, key)) = PROPERTIES.iter().find(|(known, _)| *known == lower) else {
         // Passing over one of these could connect without TLS, or to the wrong tables.
-        let matters = ["ssl", "tls", "schema", "properties", "initsql"].iter().any(|part| lower.contains(part));
+        let matters =
+            ["ssl", "tls", "schema", "properties", "initsql"].iter().any(|part| lower.contains(part));
         let (severity, verdict) = match matters {
             true => (Severity::Error, "is not supported: give it as a parameter of the url"),
             false => (Severity::Note, "has no effect: CairnMQ has its own drivers and connections"),
@@ -105,7 +109,8 @@ fn describe(class: &str, given: &BTreeMap<&str, String>) -> Result<DataSource, S
             )?;
             let host = get("host").unwrap_or("localhost");
             // Port 0 is the driver's word for the usual one.
-            let port = get("port").filter(|port| *port != "0").map(|port| format!(":{port}")).unwrap_or_default();
+            let port =
+                get("port").filter(|port| *port != "0").map(|port| format!(":{port}")).unwrap_or_default();
             format!("jdbc:{scheme}://{host}{port}/{}", get("database").unwrap_or_default())
         }
     };

@@ -29,13 +29,15 @@ pub(super) fn read_journaled(store: &mut Element, folders: &Folders, config: &mu
         config.store_choice = StoreChoice::Sql(url);
         return;
     }
-    config.sql.journal_file_bytes = store.attribute("journalLogFileSize", |text| value::size(text, 4 << 10..=2 << 30));
+    config.sql.journal_file_bytes =
+        store.attribute("journalLogFileSize", |text| value::size(text, 4 << 10..=2 << 30));
     config.sql.flush_delay = store.attribute("checkpointInterval", value::interval);
     config.store_choice = StoreChoice::JournaledSql(url);
 }
 
 fn read_database(store: &mut Element, folders: &Folders, config: &mut Config) -> Option<SqlUrl> {
-    let named = ["dataDirectory", "dataDirectoryFile", "directory"].map(|name| store.attribute(name, value::word));
+    let named =
+        ["dataDirectory", "dataDirectoryFile", "directory"].map(|name| store.attribute(name, value::word));
     let named = named.into_iter().flatten().next().map(PathBuf::from);
     config.store.directory = named.unwrap_or_else(|| folders.broker.clone());
     config.sql.create_tables = store.attribute("createTablesOnStartup", value::boolean);

@@ -39,7 +39,10 @@ pub(super) fn read_multiple(store: &mut Element, config: &mut Config) {
 fn read_filtered(kahadb: &mut Element, is_alone: bool, config: &mut Config) {
     if let Some(directory) = kahadb.attribute("directory", value::word) {
         config.activemq_stores.push(PathBuf::from(directory));
-        kahadb.say(Severity::Warning, "directory has no effect: the journal lies in that of <mKahaDB>".to_owned());
+        kahadb.say(
+            Severity::Warning,
+            "directory has no effect: the journal lies in that of <mKahaDB>".to_owned(),
+        );
     }
     if is_alone {
         return read_settings(kahadb, config);

@@ -78,5 +78,6 @@ fn read_common(locker: &mut Element, config: &mut Config) {
 }
 
 fn read_fail_if_locked(element: &mut Element, config: &mut Config) {
-    config.fail_if_locked = element.attribute("failIfLocked", value::boolean).unwrap_or(config.fail_if_locked);
+    config.fail_if_locked =
+        element.attribute("failIfLocked", value::boolean).unwrap_or(config.fail_if_locked);
 }

@@ -60,7 +60,8 @@ fn read_adapter(adapter: &mut Element, folders: &Folders, config: &mut Config) {
     if given.len() > 1 {
         adapter.say(Severity::Error, "<persistenceAdapter> may hold only one store".to_owned());
     }
-    adapter.unsupported(&["journalPersistenceAdapter"], "replace it with <journaledJDBC dataSource=\"#ID\"/>");
+    adapter
+        .unsupported(&["journalPersistenceAdapter"], "replace it with <journaledJDBC dataSource=\"#ID\"/>");
     adapter.unsupported(
         &["replicatedLevelDB"],
         "let brokers share a replicated database with <jdbcPersistenceAdapter>, or use <levelDB> for one broker",
@@ -80,8 +81,10 @@ fn read_leveldb(store: &mut Element, config: &mut Config) {
         store.say(Severity::Note, "logDirectory has no effect: all files lie in directory".to_owned());
     }
     locker::read_for_directory(store, config);
-    store.no_effect(&["asyncBufferSize", "flushDelay", "sync"], "every send is synced before it is confirmed");
-    store.no_effect(&["paranoidChecks", "verifyChecksums"], "every message has a checksum, which is verified");
+    store
+        .no_effect(&["asyncBufferSize", "flushDelay", "sync"], "every send is synced before it is confirmed");
+    store
+        .no_effect(&["paranoidChecks", "verifyChecksums"], "every message has a checksum, which is verified");
     store.no_effect(&["monitorStats"], "CairnMQ has no JMX");
     store.no_effect(
         &[
@@ -101,13 +104,18 @@ fn read_leveldb(store: &mut Element, config: &mut Config) {
 }
 
 fn read_amq(store: &mut Element, folders: &Folders, config: &mut Config) {
-    store.say(Severity::Note, "<amqPersistenceAdapter> runs on the journal store, which supersedes it".to_owned());
+    store.say(
+        Severity::Note,
+        "<amqPersistenceAdapter> runs on the journal store, which supersedes it".to_owned(),
+    );
     let directory = store.attribute("directory", value::word);
     config.store.directory = directory.map_or_else(|| folders.broker.clone(), PathBuf::from);
     for setting in StoreSetting::ALL {
         let name = match setting.name {
             "journalMaxFileLength" => "maxFileLength",
-            name @ ("archiveDataLogs" | "checkpointInterval" | "cleanupInterval" | "directoryArchive") => name,
+            name @ ("archiveDataLogs" | "checkpointInterval" | "cleanupInterval" | "directoryArchive") => {
+                name
+            }
             _ => continue,
         };
         store.attribute(name, |text| setting.set(config, text));
@@ -115,7 +123,10 @@ fn read_amq(store: &mut Element, folders: &Folders, config: &mut Config) {
     kahadb::note_lack_of_effect(store, config);
     locker::read_for_directory(store, config);
     store.no_effect(&["syncOnWrite"], "every send is synced before it is confirmed");
-    store.no_effect(&["journalThreadPriority", "useDedicatedTaskRunner", "useNio", "useNIO"], "it concerns the JVM");
+    store.no_effect(
+        &["journalThreadPriority", "useDedicatedTaskRunner", "useNio", "useNIO"],
+        "it concerns the JVM",
+    );
     store.no_effect(
         &[
             "forceRecoverReferenceStore",

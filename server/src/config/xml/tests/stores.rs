@@ -2,8 +2,11 @@ use super::*;
 use crate::config::StoreChoice;
 
 fn adapter(store: &str, beans: &str) -> String {
-    broker("dataDirectory='data' brokerName='b'", &format!("<persistenceAdapter>{store}</persistenceAdapter>"))
-        .replace("</beans>", &format!("{beans}</beans>"))
+    broker(
+        "dataDirectory='data' brokerName='b'",
+        &format!("<persistenceAdapter>{store}</persistenceAdapter>"),
+    )
+    .replace("</beans>", &format!("{beans}</beans>"))
 }
 
 fn jdbc(class: &str, properties: &[(&str, &str)]) -> String {
@@ -21,7 +24,8 @@ fn said(notices: &[Notice], severity: Severity, text: &str) -> bool {
 
 #[test]
 fn persistent_false_overrides_an_adapter_and_needs_no_folder() {
-    let xml = broker("persistent='false'", "<persistenceAdapter><kahaDB directory='x'/></persistenceAdapter>");
+    let xml =
+        broker("persistent='false'", "<persistenceAdapter><kahaDB directory='x'/></persistenceAdapter>");
     let (config, notices) = read(xml).unwrap();
     assert_eq!(config.store_choice, StoreChoice::Memory);
     assert!(said(&notices, Severity::Warning, "<persistenceAdapter> has no effect"));
@@ -38,7 +42,13 @@ fn a_data_source_of_any_class_gives_the_url_and_the_login() {
         jdbc("a.HikariDataSource", &[("jdbcUrl", url), ("user", "us"), password]),
         jdbc(
             "org.postgresql.ds.PGPoolingDataSource",
-            &[("serverName", "db.example"), ("databaseName", "mq"), ("portNumber", "0"), ("user", "us"), password],
+            &[
+                ("serverName", "db.example"),
+                ("databaseName", "mq"),
+                ("portNumber", "0"),
+                ("user", "us"),
+                password,
+            ],
         ),
     ] {
         let (config, notices) = read(xml).unwrap();
@@ -100,15 +110,25 @@ fn a_journal_goes_in_front_of_the_database_unless_it_is_turned_off() {
         read(broker("", &format!("<persistenceFactory>{inner}</persistenceFactory>"))).unwrap().0
     };
     let config = factory("journalLogFiles='4' journalLogFileSize='32768'");
-    assert_eq!((config.store_choice, config.sql.journal_file_bytes), (StoreChoice::JournaledSql(None), Some(32768)));
+    assert_eq!(
+        (config.store_choice, config.sql.journal_file_bytes),
+        (StoreChoice::JournaledSql(None), Some(32768))
+    );
     assert_eq!(factory("useJournal='false'").store_choice, StoreChoice::Sql(None));
-    assert_eq!(read(adapter("<journaledJDBC/>", "")).unwrap().0.store_choice, StoreChoice::JournaledSql(None));
+    assert_eq!(
+        read(adapter("<journaledJDBC/>", "")).unwrap().0.store_choice,
+        StoreChoice::JournaledSql(None)
+    );
 }
 
 #[test]
 fn older_stores_run_on_their_successors() {
-    let (config, _) = read(adapter("<amqPersistenceAdapter directory='a' maxFileLength='2mb'/>", "")).unwrap();
-    assert_eq!((&config.store_choice, value(&config, "journalMaxFileLength")), (&StoreChoice::Journal, "2mb".into()));
+    let (config, _) =
+        read(adapter("<amqPersistenceAdapter directory='a' maxFileLength='2mb'/>", "")).unwrap();
+    assert_eq!(
+        (&config.store_choice, value(&config, "journalMaxFileLength")),
+        (&StoreChoice::Journal, "2mb".into())
+    );
     let (config, notices) = read(adapter("<levelDB directory='l' logSize='9'/>", "")).unwrap();
     assert_eq!((config.store_choice, config.store.directory), (StoreChoice::Lsm, "l".into()));
     assert!(said(&notices, Severity::Note, "logSize has no effect"));
@@ -119,8 +139,10 @@ fn one_destination_of_mkahadb_cannot_turn_off_the_syncs_of_the_others() {
     let filtered = "<filteredKahaDB queue='a'><persistenceAdapter><kahaDB journalDiskSyncStrategy='never'/>\
                     </persistenceAdapter></filteredKahaDB>";
     for (count, strategy) in [(1, "never"), (2, "always")] {
-        let list = format!("<filteredPersistenceAdapters>{}</filteredPersistenceAdapters>", filtered.repeat(count));
-        let (config, notices) = read(adapter(&format!("<mKahaDB directory='m'>{list}</mKahaDB>"), "")).unwrap();
+        let list =
+            format!("<filteredPersistenceAdapters>{}</filteredPersistenceAdapters>", filtered.repeat(count));
+        let (config, notices) =
+            read(adapter(&format!("<mKahaDB directory='m'>{list}</mKahaDB>"), "")).unwrap();
         assert_eq!(value(&config, "journalDiskSyncStrategy"), strategy);
         assert!(said(&notices, Severity::Note, "one journal"));
         assert_eq!(said(&notices, Severity::Warning, "one of several"), count > 1);
