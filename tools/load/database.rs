@@ -51,5 +51,5 @@ pub(super) fn load(
 fn erase(store: &dyn Store, config: &SqlStoreConfig) -> Result<()> {
     // A store that has failed cannot give its lease back, and `empty_sql` says so if that matters.
     drop(store.close());
-    Ok(empty_sql(config)?)
+    Ok(empty_sql(config, LOADING)?)
 }

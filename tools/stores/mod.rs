@@ -103,7 +103,7 @@ pub(crate) fn open_database(
     {
         std::fs::create_dir_all(folder).with_context(|| format!("cannot create {folder:?}"))?;
     }
-    Ok(open_sql(config, access, stop.clone())?.context("stopped while waiting for the database")?.into())
+    open_sql(config, access, stop.clone())?.context("stopped while waiting for the database")
 }
 
 /// Gives the lease back after a failure, so that the next attempt need not wait for it.

@@ -29,9 +29,9 @@ pub use journaled::{JournaledStore, JournaledStoreConfig};
 pub use ledger::AckPosition;
 pub use number_set::NumberSet;
 pub use rows::MemoryStore;
-#[cfg(feature = "sql")]
-pub use sql::open_sql;
 pub use sql::{SqlAccess, SqlStoreConfig, SqlUrl};
+#[cfg(feature = "sql")]
+pub use sql::{drop_sql, empty_sql, open_sql};
 pub use status::{SegmentStatus, StoreStatus};
 
 use crate::message::{Message, Millis};

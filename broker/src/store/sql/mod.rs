@@ -7,5 +7,5 @@ mod url;
 
 pub use config::{SqlAccess, SqlStoreConfig};
 #[cfg(feature = "sql")]
-pub use database::open_sql;
+pub use database::{drop_sql, empty_sql, open_sql};
 pub use url::SqlUrl;

@@ -2,6 +2,7 @@
 
 mod connection;
 mod dialect;
+mod erase;
 mod fault;
 mod lease;
 mod read;
@@ -19,6 +20,7 @@ use parking_lot::Mutex;
 use tracing::warn;
 
 use self::connection::Connection;
+pub use self::erase::{drop_sql, empty_sql};
 use self::fault::Attempt;
 use self::lease::Lease;
 use self::read::Listing;

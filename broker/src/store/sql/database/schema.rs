@@ -156,7 +156,7 @@ impl Schema {
     }
 
     /// In the order of their creation. The first marks the others as ours.
-    fn tables(&self) -> [&Table; 11] {
+    pub(super) fn tables(&self) -> [&Table; 11] {
         let Self { store, messages, acks, lock, parts, places, holds, counts, keyed, streams, subscriptions } =
             self;
         [store, messages, acks, lock, parts, places, holds, counts, keyed, streams, subscriptions]
