@@ -17,5 +17,4 @@ mod schedule;
 mod soak;
 mod startup;
 mod status;
-mod stores;
 mod xa;

@@ -7,7 +7,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use cairn_broker::store::{Catalog, JournalStore, JournalStoreConfig, LsmStore, Store};
+use cairn_broker::store::{Catalog, JournalStore, JournalStoreConfig, Store};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use super::input::Input;
@@ -59,7 +59,7 @@ pub(super) fn load(
     }
     let (is_store, name) = match kind {
         Kind::Journal => (names.iter().any(|name| name.starts_with("segment-")), "a CairnMQ store"),
-        Kind::Lsm => (LsmStore::is_in(directory), "an LSM store"),
+        Kind::Lsm => (directory.join("lsm").is_dir(), "an LSM store"),
     };
     ensure!(is_store, "{directory:?} is neither empty nor {name}. Name a new directory");
     let store = open(directory, kind)?;
