@@ -7,7 +7,13 @@ pub(crate) mod codec;
 mod journal;
 mod journaled;
 mod ledger;
+#[cfg(feature = "lsm")]
+mod lsm;
 mod number_set;
+#[cfg_attr(
+    not(all(feature = "lsm", feature = "sql")),
+    allow(dead_code, unused_imports, reason = "for the backends")
+)]
 mod rows;
 mod sql;
 mod status;
@@ -27,6 +33,8 @@ pub use journal::{Backup, inspect};
 pub use journal::{JournalStore, JournalStoreConfig, SyncStrategy};
 pub use journaled::{JournaledStore, JournaledStoreConfig};
 pub use ledger::AckPosition;
+#[cfg(feature = "lsm")]
+pub use lsm::{LsmStore, LsmStoreConfig};
 pub use number_set::NumberSet;
 pub use rows::MemoryStore;
 pub use sql::{SqlAccess, SqlStoreConfig, SqlUrl};

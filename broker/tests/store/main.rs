@@ -9,6 +9,9 @@ mod inspect;
 mod journaled;
 mod limit;
 mod losses;
+#[cfg(feature = "lsm")]
+mod lsm;
+mod memory;
 mod model;
 mod recovery;
 mod repair;

@@ -11,6 +11,7 @@ use crate::support::Rig;
 
 suite!(memory, memory());
 suite!(journal, journal());
+suite!(lsm, lsm());
 suite!(journaled, crate::journaled::over_memory());
 #[cfg(feature = "sql")]
 suite!(journaled_sqlite, crate::journaled::over_sqlite());
@@ -22,6 +23,22 @@ fn memory() -> Option<Fixture> {
 fn journal() -> Option<Fixture> {
     let rig = Rig::new(1);
     Some(Fixture::durable(move || Box::new(rig.open())))
+}
+
+#[cfg(feature = "lsm")]
+fn lsm() -> Option<Fixture> {
+    use cairn_broker::store::{LsmStore, LsmStoreConfig};
+    let directory = tempfile::tempdir().unwrap();
+    Some(Fixture::durable(move || {
+        let mut config = LsmStoreConfig::new(directory.path());
+        config.cleanup_period = 300_000;
+        Box::new(LsmStore::open(config).unwrap())
+    }))
+}
+
+#[cfg(not(feature = "lsm"))]
+fn lsm() -> Option<Fixture> {
+    skipped("LSM", "the feature lsm")
 }
 
 /// A place of its own for one test's store.

@@ -114,7 +114,6 @@ pub(crate) struct Books {
 
 /// A subscription. Only `state` is read back: the rest is for an operator's queries.
 #[derive(Clone, Debug)]
-#[cfg_attr(not(feature = "sql"), allow(dead_code, reason = "only a database has columns for the rest"))]
 pub(crate) struct SubscriptionRow {
     pub(crate) state: Vec<u8>,
     /// What its stream collects.

@@ -32,7 +32,7 @@ impl MemoryStore {
     /// An empty store that refuses messages while it holds this many bytes. Messages that only move, as to a
     /// dead-letter queue, may take an eighth more.
     pub fn with_limit(bytes: u64) -> Self {
-        Self(RowStore::with_state(Memory { limit: bytes, tables: RwLock::default() }, 0, State::default()))
+        Self(RowStore::with_state(Memory::new(bytes), 0, State::default()))
     }
 }
 
@@ -45,9 +45,15 @@ impl Default for MemoryStore {
 forward_store!(MemoryStore);
 
 #[derive(Debug)]
-struct Memory {
+pub(super) struct Memory {
     limit: u64,
     tables: RwLock<Tables>,
+}
+
+impl Memory {
+    pub(super) fn new(limit: u64) -> Self {
+        Self { limit, tables: RwLock::default() }
+    }
 }
 
 #[derive(Debug, Default)]

@@ -10,6 +10,8 @@ mod read;
 mod seal;
 mod state;
 mod sweep;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 

@@ -25,10 +25,6 @@ pub(super) fn checked(id: u64, row: &[u8]) -> Option<&[u8]> {
 }
 
 /// A message as a backend stores it.
-#[cfg_attr(
-    not(any(feature = "lsm", feature = "sql")),
-    allow(dead_code, reason = "memory keeps messages as they are")
-)]
 pub(crate) fn seal(id: u64, message: &Message) -> Vec<u8> {
     let mut row = Vec::with_capacity(message.size());
     encode_message(message, &mut row);
@@ -36,10 +32,6 @@ pub(crate) fn seal(id: u64, message: &Message) -> Vec<u8> {
 }
 
 /// `None` if the row is damaged.
-#[cfg_attr(
-    not(any(feature = "lsm", feature = "sql")),
-    allow(dead_code, reason = "memory keeps messages as they are")
-)]
 pub(crate) fn unseal(id: u64, row: &[u8]) -> Option<Arc<Message>> {
     decode_message(checked(id, row)?).ok().map(Arc::new)
 }
