@@ -17,5 +17,7 @@ mod recovery;
 mod repair;
 mod salvage;
 mod script;
+#[cfg(feature = "sql")]
+mod sql;
 mod stores;
 mod support;
