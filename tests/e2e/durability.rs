@@ -170,3 +170,19 @@ async fn a_kill_under_load_loses_and_repeats_nothing_when_syncing_periodically()
 async fn a_kill_under_load_loses_and_repeats_nothing_when_never_syncing() {
     kill_under_load_loses_and_repeats_nothing("never").await;
 }
+
+#[tokio::test]
+async fn sql_with_journal_keeps_its_history_and_leaves_a_whole_database_only_by_a_clean_stop() {
+    let mut broker = Broker::configured("");
+    let database = format!("sqlite://{}", broker.home().join("store.db").display());
+    let (plain, journaled) = (format!("--store {database}"), format!("--store journal+{database}"));
+    broker.start_with(&journaled);
+    build_history(&broker).await;
+    broker.kill();
+    broker.refused_start(&plain).failure(&["journal"]);
+
+    broker.start_with(&journaled);
+    broker.stop();
+    broker.start_with(&plain);
+    assert_history(&broker).await;
+}

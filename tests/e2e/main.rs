@@ -14,6 +14,7 @@ mod limits;
 mod pipes;
 mod recovery;
 mod schedule;
+mod shared_directory;
 mod soak;
 mod startup;
 mod status;

@@ -71,6 +71,25 @@ impl Broker {
         process.wait()
     }
 
+    /// Starts a second process on this folder, and returns once it waits for the lock.
+    pub(crate) fn start_slave(&self) -> Process {
+        let mut process = self.launch("");
+        process.watch_log(|log| log.contains("is a slave").then_some(())).expect("the slave did not wait");
+        process
+    }
+
+    /// Returns once a slave listens, which is the broker from then on.
+    pub(crate) fn follow(&mut self, mut slave: Process) {
+        assert!(self.running.is_none(), "the master is running");
+        let port = slave.watch_log(announced_port).expect("the slave did not take over");
+        self.running = Some((slave, port));
+    }
+
+    /// Waits until it ends by itself.
+    pub(crate) fn wait(&mut self) -> Ended {
+        self.running.take().expect("the broker is not running").0.wait()
+    }
+
     fn launch(&self, flags: &str) -> Process {
         Process::start(self.home(), &format!("run --config activemq.xml {flags}"))
     }
