@@ -156,7 +156,7 @@ impl Session {
             if failures > 0 {
                 if !shared.is_away.swap(true, Ordering::Relaxed) {
                     warn!(
-                        "The database {} is away ({}). Nothing is confirmed until it is back",
+                        "The database {} is away ({}). Whatever needs it waits until it is back",
                         shared.config.url, fault.text
                     );
                 }
