@@ -196,6 +196,7 @@ class MariaDb(Server):
             self.program("mariadbd"),
             "--no-defaults",
             f"--datadir={self.data}",
+            f"--tmpdir={self.folder}",
             f"--socket={self.folder / 'socket'}",
             f"--init-file={self.folder / 'first.sql'}",
             f"--bind-address={HOST}",
