@@ -18,4 +18,5 @@ mod shared_directory;
 mod soak;
 mod startup;
 mod status;
+mod stores;
 mod xa;

@@ -7,7 +7,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use cairn_broker::store::{Catalog, JournalStore, JournalStoreConfig, Store};
+use cairn_broker::store::{Catalog, JournalStore, JournalStoreConfig, LsmStore, Store};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use super::input::Input;
@@ -35,7 +35,7 @@ fn open(directory: &Path, kind: Kind) -> Result<Box<dyn Store>> {
 
 fn is_store_file(name: &str) -> bool {
     ["segment-", "journal.", "index", "snapshot"].iter().any(|start| name.starts_with(start))
-        || ["lock", "readers.lock", "temp", "lsm"].contains(&name)
+        || ["lock", "readers.lock", "temp", "lsm", "lsm-store"].contains(&name)
 }
 
 pub(super) fn load(
@@ -59,7 +59,7 @@ pub(super) fn load(
     }
     let (is_store, name) = match kind {
         Kind::Journal => (names.iter().any(|name| name.starts_with("segment-")), "a CairnMQ store"),
-        Kind::Lsm => (directory.join("lsm").is_dir(), "an LSM store"),
+        Kind::Lsm => (LsmStore::is_in(directory), "an LSM store"),
     };
     ensure!(is_store, "{directory:?} is neither empty nor {name}. Name a new directory");
     let store = open(directory, kind)?;

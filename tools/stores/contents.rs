@@ -5,6 +5,7 @@ use std::io::ErrorKind::{NotADirectory, NotFound, PermissionDenied};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use cairn_broker::store::LsmStore;
 use cairn_server::config::{Config, StoreChoice};
 
 use super::{SQLITE_FILE, sql_config};
@@ -35,7 +36,7 @@ pub(super) fn kinds_in(directory: &Path) -> Result<Vec<Kind>> {
         |folder: &Path| anyhow::Ok(names_in(folder)?.iter().any(|name| name.starts_with("segment-")));
     let found = [
         (Kind::Journal, has_segments(directory)?),
-        (Kind::Lsm, directory.join("lsm").is_dir()),
+        (Kind::Lsm, LsmStore::is_in(directory)),
         (Kind::DatabaseJournal, has_segments(&directory.join("journal"))?),
         (Kind::Sqlite, directory.join(SQLITE_FILE).exists()),
     ];

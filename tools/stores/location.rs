@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use cairn_broker::store::{JournalStore, JournalStoreConfig, SqlAccess, SqlStoreConfig, SqlUrl, Store};
+use cairn_broker::store::{
+    JournalStore, JournalStoreConfig, LsmStore, SqlAccess, SqlStoreConfig, SqlUrl, Store,
+};
 
 use super::contents::{Kind, kinds_in};
 use super::{PasswordArgs, SQLITE_FILE};
@@ -83,7 +85,7 @@ impl Location {
                 Arc::new(JournalStore::open_read_only(config, scratch)?)
             }
             Self::Lsm(directory) => {
-                ensure!(directory.join("lsm").is_dir(), "{directory:?} holds no LSM store");
+                ensure!(LsmStore::is_in(directory), "{directory:?} holds no LSM store");
                 Arc::new(super::open_lsm(directory, u64::MAX >> 2)?)
             }
             Self::Database(config) => {

@@ -12,8 +12,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, bail, ensure};
 use cairn_broker::store::{
-    JournalStore, JournaledStore, JournaledStoreConfig, Limit, MemoryStore, SqlAccess, SqlStoreConfig,
-    SqlUrl, Store, open_sql,
+    JournalStore, JournaledStore, JournaledStoreConfig, Limit, LsmStore, LsmStoreConfig, MemoryStore,
+    SqlAccess, SqlStoreConfig, SqlUrl, Store, open_sql,
 };
 use cairn_server::config::{Config, StoreChoice};
 
@@ -87,8 +87,10 @@ pub(crate) fn sql_config(config: &Config, url: Option<&SqlUrl>) -> SqlStoreConfi
     sql
 }
 
-pub(crate) fn open_lsm(_: &Path, _: u64) -> Result<MemoryStore> {
-    bail!("this program has no LSM store")
+pub(crate) fn open_lsm(directory: &Path, limit: u64) -> Result<LsmStore> {
+    let mut config = LsmStoreConfig::new(directory);
+    config.store_limit = limit;
+    Ok(LsmStore::open(config)?)
 }
 
 pub(crate) fn open_database(

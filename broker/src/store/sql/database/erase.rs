@@ -23,7 +23,7 @@ pub fn empty_sql(config: &SqlStoreConfig, mark: &[u8]) -> Result<()> {
     let filled = filled.filter(|name| ![&schema.store.name, &schema.lock.name].contains(name));
     let deletions: Vec<_> = filled.map(|name| format!("DELETE FROM {name}")).collect();
     database.writer.lock().run(60 * PATIENCE, async |connection| {
-        connection.script("BEGIN").await?;
+        connection.script(shared.dialect.begin()).await?;
         if connection.execute(&fence).await? != 1 {
             return Err(Fault::lasting("another broker has taken its lock"));
         }
