@@ -5,8 +5,9 @@ use std::path::Path;
 
 use cairn_broker::Destination;
 use cairn_broker::store::{Change, SqlAccess, SqlStoreConfig, SqlUrl, open_sql};
+use rustix::process::Signal;
 
-use crate::harness::*;
+use crate::harness::{Broker, Process, contents, drain, names_in, numbered, run, send_all, temp_dir};
 
 const DURABLE: [&str; 4] = ["journal", "lsm", "sqlite", "journal+sqlite"];
 
@@ -45,6 +46,30 @@ async fn a_store_keeps_its_messages_and_its_directory_is_refused_to_other_kinds(
 
         broker.start_with(&format!("--store {store}"));
         assert_eq!(drain(&broker, &orders()).await, numbered(0..5), "{store}");
+    }
+}
+
+#[tokio::test]
+async fn a_slave_listens_only_once_its_master_is_gone_and_ends_on_sigterm() {
+    for store in ["journal", "lsm", "sqlite"] {
+        let mut master = filled(store).await;
+        master.start_with(&format!("--store {store}"));
+        master.refused_start(&format!("--store {store} --fail-if-locked")).failure(&["lock"]);
+        let command = format!("run --config activemq.xml --store {store} --http 127.0.0.1:0");
+        let [leaving, mut staying] = [(); 2].map(|()| {
+            let mut slave = Process::start(master.home(), &command);
+            slave.watch_log(|log| log.contains("slave").then_some(())).expect("it did not wait");
+            slave
+        });
+        let left = leaving.end_with(Signal::TERM);
+        assert!(left.status.success() && !left.stderr.contains("listening"), "{left:?}");
+        assert!(!staying.log().contains("listening"));
+
+        master.stop();
+
+        staying
+            .watch_log(|log| log.contains("listening on http").then_some(()))
+            .expect("it did not take over");
     }
 }
 

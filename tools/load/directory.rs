@@ -7,15 +7,12 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use cairn_broker::store::{Catalog, JournalStore, JournalStoreConfig, LsmStore, Store};
+use cairn_broker::store::{Catalog, JournalStore, JournalStoreConfig, LsmStore, LsmStoreConfig, Store};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use super::input::Input;
 use super::plan::Plan;
 use super::{Summary, Wanted, add, fill};
-
-/// The limit is the broker's setting, which is not known here.
-const NO_LIMIT: u64 = u64::MAX >> 2;
 
 #[derive(Clone, Copy)]
 pub(super) enum Kind {
@@ -25,11 +22,12 @@ pub(super) enum Kind {
 
 fn open(directory: &Path, kind: Kind) -> Result<Box<dyn Store>> {
     if let Kind::Lsm = kind {
-        return Ok(Box::new(crate::stores::open_lsm(directory, NO_LIMIT)?));
+        return Ok(Box::new(LsmStore::open(LsmStoreConfig::new(directory))?));
     }
     let mut config = JournalStoreConfig::default();
     config.directory = directory.to_owned();
-    config.store_limit = NO_LIMIT;
+    // The limit is the broker's setting, which is not known here.
+    config.store_limit = u64::MAX >> 2;
     Ok(Box::new(JournalStore::open(config)?))
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use cairn_broker::store::{
-    JournalStore, JournalStoreConfig, LsmStore, SqlAccess, SqlStoreConfig, SqlUrl, Store,
+    JournalStore, JournalStoreConfig, LsmStore, LsmStoreConfig, SqlAccess, SqlStoreConfig, SqlUrl, Store,
 };
 
 use super::contents::{Kind, kinds_in};
@@ -86,7 +86,7 @@ impl Location {
             }
             Self::Lsm(directory) => {
                 ensure!(LsmStore::is_in(directory), "{directory:?} holds no LSM store");
-                Arc::new(super::open_lsm(directory, u64::MAX >> 2)?)
+                Arc::new(LsmStore::open(LsmStoreConfig::new(directory))?)
             }
             Self::Database(config) => {
                 let database = super::open_database(config, SqlAccess::ReadOnly, &Arc::default())?;

@@ -54,7 +54,12 @@ pub(crate) fn open(config: &Config, stop: &Arc<AtomicBool>) -> Result<Arc<dyn St
             Arc::new(JournalStore::open_when_free(config.resolved_store()?, &is_stopped)?.context(STOPPED)?)
         }
         StoreChoice::Memory => Arc::new(MemoryStore::with_limit(config.broker.memory_limit)),
-        StoreChoice::Lsm => Arc::new(open_lsm(directory, config.resolved_store()?.store_limit)?),
+        StoreChoice::Lsm => {
+            let mut lsm = LsmStoreConfig::new(directory);
+            lsm.store_limit = config.resolved_store()?.store_limit;
+            lsm.waits_for_lock = !config.fail_if_locked;
+            Arc::new(LsmStore::open(lsm)?)
+        }
         StoreChoice::Sql(url) => {
             let access = if config.fail_if_locked { SqlAccess::FailIfLocked } else { SqlAccess::Wait };
             let database = open_database(&sql_config(config, url.as_ref()), access, stop)?;
@@ -85,12 +90,6 @@ pub(crate) fn sql_config(config: &Config, url: Option<&SqlUrl>) -> SqlStoreConfi
     sql.lease = given.lease.unwrap_or(sql.lease);
     sql.lock_retry = given.lock_retry.unwrap_or(sql.lock_retry);
     sql
-}
-
-pub(crate) fn open_lsm(directory: &Path, limit: u64) -> Result<LsmStore> {
-    let mut config = LsmStoreConfig::new(directory);
-    config.store_limit = limit;
-    Ok(LsmStore::open(config)?)
 }
 
 pub(crate) fn open_database(

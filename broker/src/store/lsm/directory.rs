@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{fs, io};
 
 use cairn_disk::{Disk, Lock, RealDisk};
@@ -14,6 +15,7 @@ const MARKER: &str = "lsm-store";
 const TREE: &str = "lsm";
 const FORMAT: &str = "CairnMQ LSM store ";
 const VERSION: &str = "1";
+const LOCK_POLL: Duration = Duration::from_millis(100);
 /// Where ActiveMQ puts its stores within a data directory.
 const FOLDERS: [&str; 4] = ["leveldb", "kahadb", "journal", "localhost"];
 
@@ -85,13 +87,25 @@ pub(super) struct Directory {
 }
 
 impl Directory {
-    pub(super) fn open(path: &Path) -> Result<Self> {
+    pub(super) fn open(path: &Path, waits: bool) -> Result<Self> {
         let failed = |error: io::Error| failure("open", path, error);
         if !has_store(path) {
             refuse_other_stores(path, 2)?;
         }
         RealDisk.create_dir(path).map_err(failed)?;
-        let lock = RealDisk.try_lock(&path.join("lock")).map_err(failed)?.ok_or_else(|| {
+        let try_lock = || RealDisk.try_lock(&path.join("lock")).map_err(failed);
+        let mut lock = try_lock()?;
+        if waits && lock.is_none() {
+            tracing::info!(
+                "another process has the lock on {}. This broker is a slave, and starts when the lock is free",
+                path.display()
+            );
+            while lock.is_none() {
+                std::thread::sleep(LOCK_POLL);
+                lock = try_lock()?;
+            }
+        }
+        let lock = lock.ok_or_else(|| {
             StoreError::new(format!(
                 "the LSM store in {} is locked: another process has it open. Stop that one, or choose another \
                  directory",

@@ -36,12 +36,14 @@ pub struct LsmStoreConfig {
     pub store_limit: u64,
     /// How often topic messages that all have acknowledged are deleted. With 0 they go at once.
     pub cleanup_period: Millis,
+    /// Whether opening waits, as a slave, for as long as another process has the store. Otherwise it fails.
+    pub waits_for_lock: bool,
 }
 
 impl LsmStoreConfig {
     /// A store that only its disk limits.
     pub fn new(directory: impl Into<PathBuf>) -> Self {
-        Self { directory: directory.into(), store_limit: u64::MAX, cleanup_period: 0 }
+        Self { directory: directory.into(), store_limit: u64::MAX, cleanup_period: 0, waits_for_lock: false }
     }
 }
 
@@ -49,8 +51,7 @@ impl LsmStoreConfig {
 pub struct LsmStore(RowStore<Lsm>);
 
 impl LsmStore {
-    /// Opens or creates a store. It fails if another process has it open, or if the directory belongs to
-    /// another kind of store.
+    /// Opens or creates a store. It fails if the directory belongs to another kind of store.
     pub fn open(config: LsmStoreConfig) -> Result<Self> {
         RowStore::open(Lsm::open(&config)?, config.cleanup_period).map(Self)
     }
@@ -79,7 +80,7 @@ struct Lsm {
 impl Lsm {
     fn open(config: &LsmStoreConfig) -> Result<Self> {
         space::check_limit(config.store_limit)?;
-        let directory = Directory::open(&config.directory)?;
+        let directory = Directory::open(&config.directory, config.waits_for_lock)?;
         let failed = |error| directory.error("open", error);
         let builder =
             Database::builder(directory.tree()).cache_size(CACHE_BYTES).max_journaling_size(LOG_BYTES);
