@@ -37,6 +37,7 @@ pub(super) struct Shared {
     failure: OnceLock<String>,
     /// The host that answered last.
     host: AtomicUsize,
+    has_connected: AtomicBool,
     is_away: AtomicBool,
 }
 
@@ -55,6 +56,7 @@ impl Shared {
             stop,
             failure: OnceLock::new(),
             host: AtomicUsize::new(0),
+            has_connected: AtomicBool::new(false),
             is_away: AtomicBool::new(false),
         })
     }
@@ -91,6 +93,7 @@ impl Shared {
                         tenure.verify(self, &mut connection).await?;
                     }
                     self.host.store(host, Ordering::Relaxed);
+                    self.has_connected.store(true, Ordering::Relaxed);
                     return Ok(connection);
                 }
                 Ok(Err(fault)) => faults.push(fault),
@@ -98,8 +101,8 @@ impl Shared {
             }
         }
         // A login that has worked may work again, but a wrong one should stop the start.
-        let is_lasting =
-            self.tenure.get().is_none() && faults.iter().any(|fault| fault.kind != Kind::Passing);
+        let is_lasting = !self.has_connected.load(Ordering::Relaxed)
+            && faults.iter().any(|fault| fault.kind != Kind::Passing);
         let text = faults.into_iter().map(|fault| fault.text).collect::<Vec<_>>().join("; ");
         let text = format!("cannot connect: {text}");
         Err(if is_lasting { Fault::lasting(text) } else { Fault::passing(text) })

@@ -1,14 +1,9 @@
-//! All the SQL that differs between databases.
+//! The statements that create tables and change their rows.
 
-use std::time::Duration;
-
-use tracing::warn;
-
-use super::connection::{Connection, PACKET_BYTES};
-use super::fault::{Attempt, Fault};
-use super::schema::{Column, Table};
-use super::statement::{Statement, Value};
-pub(super) use crate::store::sql::url::Product as Dialect;
+use super::super::connection::PACKET_BYTES;
+use super::super::schema::{Column, Table};
+use super::super::statement::{Statement, Value};
+use super::Dialect;
 
 /// The most data in a statement, unless it has only one row.
 const STATEMENT_BYTES: usize = PACKET_BYTES / 2;
@@ -18,121 +13,15 @@ const STATEMENT_ROWS: usize = 128;
 const IF_FENCED: &str = "EXISTS (SELECT FROM fence)";
 
 /// The deletion of ranges of rows.
-pub(super) struct Deletion {
+pub(in super::super) struct Deletion {
     /// Returns the ID of each row. It is run first.
-    pub(super) ids: Option<Statement>,
-    pub(super) rest: Option<Statement>,
+    pub(in super::super) ids: Option<Statement>,
+    pub(in super::super) rest: Option<Statement>,
 }
 
 impl Dialect {
-    pub(super) fn word(self) -> &'static str {
-        match self {
-            Self::Postgres => "postgres",
-            Self::MySql => "mysql",
-            Self::Sqlite => "sqlite",
-        }
-    }
-
-    /// The database's clock, in milliseconds since 1970.
-    pub(super) fn now(self) -> &'static str {
-        match self {
-            Self::Postgres => "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)",
-            Self::MySql => "CAST(UNIX_TIMESTAMP(NOW(3)) * 1000 AS SIGNED)",
-            Self::Sqlite => "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
-        }
-    }
-
-    pub(super) fn length(self, blob: &str) -> String {
-        if self == Self::Postgres {
-            format!("CAST(LENGTH({blob}) AS BIGINT)")
-        } else {
-            format!("LENGTH({blob})")
-        }
-    }
-
-    pub(super) fn begin(self) -> &'static str {
-        if self == Self::Sqlite { "BEGIN IMMEDIATE" } else { "BEGIN" }
-    }
-
-    pub(super) fn begin_snapshot(self) -> &'static str {
-        match self {
-            Self::Postgres => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
-            Self::MySql => {
-                "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; \
-                 START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"
-            }
-            Self::Sqlite => "BEGIN",
-        }
-    }
-
-    /// Sets up a new connection. One that writes has a `lease`: the server ends its transaction if it is
-    /// silent for that long, so that a paused master does not keep its successor waiting.
-    pub(super) async fn prepare(self, connection: &mut Connection, lease: Option<Duration>) -> Attempt<()> {
-        let millis = lease.map_or(0, |lease| lease.as_millis());
-        let is_standby = match self {
-            Self::Postgres => {
-                // A queue's tables swing between empty and huge, so statistics mislead. Every statement is
-                // written for an index.
-                let settings = format!(
-                    "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off; \
-                     SET jit = off; SET plan_cache_mode = force_generic_plan; SET statement_timeout = 0; \
-                     SET client_min_messages = warning; \
-                     SET default_transaction_isolation = 'read committed'; \
-                     SET idle_in_transaction_session_timeout = {millis}; SET lock_timeout = {millis}; \
-                     SELECT set_config('synchronous_commit', CASE current_setting('synchronous_commit') \
-                     WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, false)"
-                );
-                connection.script(&settings).await?;
-                "SELECT 1 WHERE current_setting('transaction_read_only') = 'on'"
-            }
-            Self::MySql if lease.is_some() => {
-                // MySQL has no limit for transactions alone, so there an idle connection ends too.
-                let is_mariadb =
-                    connection.finds("SELECT 1 FROM DUAL WHERE VERSION() LIKE '%MariaDB%'").await?;
-                let idle = if is_mariadb { "idle_transaction_timeout" } else { "wait_timeout" };
-                let seconds = millis.div_ceil(1000);
-                let settings = format!(
-                    "SET SESSION autocommit = 1, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', \
-                     {idle} = {seconds}, net_read_timeout = {seconds}, innodb_lock_wait_timeout = {seconds}; \
-                     SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"
-                );
-                connection.script(&settings).await?;
-                "SELECT 1 FROM DUAL WHERE @@read_only"
-            }
-            Self::MySql | Self::Sqlite => return Ok(()),
-        };
-        if lease.is_some() && connection.finds(is_standby).await? {
-            return Err(Fault::passing("the server is read-only"));
-        }
-        Ok(())
-    }
-
-    /// Refuses a server that cannot keep every name, and warns of one that may lose what it has committed.
-    pub(super) async fn check_server(self, connection: &mut Connection) -> Attempt<()> {
-        let (is_unsafe, setting) = match self {
-            Self::Postgres => {
-                let narrow = "SELECT 1 WHERE current_setting('server_encoding') NOT IN ('UTF8', 'SQL_ASCII')";
-                if connection.finds(narrow).await? {
-                    return Err(Fault::lasting(
-                        "its encoding cannot hold every name; create a database with ENCODING 'UTF8'",
-                    ));
-                }
-                ("SELECT 1 WHERE current_setting('fsync') = 'off'", "fsync = on")
-            }
-            Self::MySql => (
-                "SELECT 1 FROM DUAL WHERE @@innodb_flush_log_at_trx_commit IN (0, 2)",
-                "innodb_flush_log_at_trx_commit = 1",
-            ),
-            Self::Sqlite => return Ok(()),
-        };
-        if connection.finds(is_unsafe).await? {
-            warn!("The database can lose confirmed messages in a power failure. Set {setting} on its server");
-        }
-        Ok(())
-    }
-
     /// Creates a table and its indexes, unless they exist.
-    pub(super) fn create(self, table: &Table) -> String {
+    pub(in super::super) fn create(self, table: &Table) -> String {
         let name = &table.name;
         let column = |(name, column): &(&str, Column)| {
             let kind = match (column, self) {
@@ -157,13 +46,20 @@ impl Dialect {
         sql += if self == Self::Sqlite && is_narrow { ") WITHOUT ROWID" } else { ")" };
         let bare = name.rsplit('.').next().unwrap_or(name);
         for (number, (columns, filter)) in table.indexes.iter().enumerate() {
+            let columns = if *columns == "ID" { &self.indexed_id(table, "ID") } else { *columns };
             sql += &format!("; CREATE INDEX IF NOT EXISTS {bare}_{number} ON {name} ({columns}) {filter}");
         }
         sql
     }
 
+    /// A message's ID as `table` has it in an index. If ID ends the primary key, PostgreSQL would read a range
+    /// of that key through an index on ID alone, across all rows. It cannot mistake one on the negated ID.
+    fn indexed_id(self, table: &Table, id: &str) -> String {
+        if self == Self::Postgres && table.key().ends_with(", ID") { format!("(-{id})") } else { id.into() }
+    }
+
     /// The condition that columns, taken in order, are beyond these values, or also at them if `last` is `>=`.
-    pub(super) fn beyond(self, columns: &[&str], last: &str, values: &[Value]) -> Statement {
+    pub(in super::super) fn beyond(self, columns: &[&str], last: &str, values: &[Value]) -> Statement {
         if self != Self::MySql {
             let sql = format!("({}) {last} ({})", columns.join(", "), marks(columns.len()));
             return Statement::new(sql, values.iter().cloned());
@@ -180,7 +76,12 @@ impl Dialect {
     }
 
     /// Inserts rows. Where a key exists, the `replaced` columns are updated. Run them by [`Self::fenced`].
-    pub(super) fn insert(self, table: &Table, replaced: &[&str], rows: Vec<Vec<Value>>) -> Vec<Statement> {
+    pub(in super::super) fn insert(
+        self,
+        table: &Table,
+        replaced: &[&str],
+        rows: Vec<Vec<Value>>,
+    ) -> Vec<Statement> {
         let assign = |column: &&str| match self {
             Self::MySql => format!("{column} = VALUES({column})"),
             _ => format!("{column} = excluded.{column}"),
@@ -208,16 +109,22 @@ impl Dialect {
     }
 
     /// Deletes rows by a key of one column. Run them by [`Self::fenced`].
-    pub(super) fn delete(self, table: &Table, keys: Vec<Value>) -> Vec<Statement> {
+    pub(in super::super) fn delete(self, table: &Table, keys: Vec<Value>) -> Vec<Statement> {
         self.delete_if(table, keys, if self == Self::Postgres { IF_FENCED } else { "1 = 1" })
     }
 
     /// Deletes the rows with these IDs that none of the `users` has.
-    pub(super) fn delete_unused(self, table: &Table, ids: Vec<Value>, users: [&Table; 2]) -> Vec<Statement> {
+    pub(in super::super) fn delete_unused(
+        self,
+        table: &Table,
+        ids: Vec<Value>,
+        users: [&Table; 2],
+    ) -> Vec<Statement> {
         // An offset keeps the planner from making a join of it.
         let offset = if self == Self::Postgres { " OFFSET 0" } else { "" };
         let unused = |user: &Table| {
-            format!("NOT EXISTS (SELECT 1 FROM {} u WHERE u.ID = {}.ID{offset})", user.name, table.name)
+            let [used, id] = ["u", &table.name].map(|owner| self.indexed_id(user, &format!("{owner}.ID")));
+            format!("NOT EXISTS (SELECT 1 FROM {} u WHERE {used} = {id}{offset})", user.name)
         };
         self.delete_if(table, ids, &users.map(unused).join(" AND "))
     }
@@ -232,7 +139,7 @@ impl Dialect {
     }
 
     /// Deletes ranges, each given as the first columns of the key and then two bounds for the next one.
-    pub(super) fn delete_ranges(
+    pub(in super::super) fn delete_ranges(
         self,
         table: &Table,
         ranges: Vec<Vec<Value>>,
@@ -268,7 +175,7 @@ impl Dialect {
 
     /// Joins an update and changes to different rows into as few statements as can be. The first matches a row
     /// if the update does. If not, it has changed nothing, and the others must not run.
-    pub(super) fn fenced(self, update: Statement, changes: Vec<Statement>) -> Vec<Statement> {
+    pub(in super::super) fn fenced(self, update: Statement, changes: Vec<Statement>) -> Vec<Statement> {
         if self != Self::Postgres {
             return std::iter::once(update).chain(changes).collect();
         }
