@@ -16,6 +16,7 @@ use crate::support::*;
 macro_rules! suite {
     ($name:ident, $fixture:expr) => {
         mod $name {
+            #[allow(unused_imports, reason = "a fixture may be named by its whole path")]
             use super::*;
 
             $crate::conformance::suite! { @ $fixture;
