@@ -63,7 +63,7 @@ impl Dialect {
                 let settings = format!(
                     "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off; \
                      SET jit = off; SET plan_cache_mode = force_generic_plan; SET statement_timeout = 0; \
-                     SET client_min_messages = warning; \
+                     SET enable_indexonlyscan = off; SET client_min_messages = warning; \
                      SET default_transaction_isolation = 'read committed'; \
                      SET idle_in_transaction_session_timeout = {millis}; SET lock_timeout = {millis}; \
                      SELECT set_config('synchronous_commit', CASE current_setting('synchronous_commit') \
