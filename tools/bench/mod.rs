@@ -34,7 +34,7 @@ enum Target {
     /// Writes at the end of the index, then reads in order and deletes from the front
     Index(index::Options),
     /// Confirmed persistent sends over OpenWire, every one read back and verified
-    Broker(broker::Options),
+    Broker(Box<broker::Options>),
 }
 
 /// Runs a benchmark and prints its figures.

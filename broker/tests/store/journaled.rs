@@ -181,7 +181,7 @@ pub(crate) fn over_sqlite() -> Option<Fixture> {
     Some(Fixture::durable(move || {
         let sql = SqlStoreConfig::new(SqlUrl::sqlite(folder.path().join("store.db")));
         let database = open_sql(&sql, SqlAccess::FailIfLocked, Arc::default()).unwrap().unwrap();
-        Box::new(JournaledStore::open_on(Arc::new(disk.clone()), database.into(), config.clone()).unwrap())
+        Box::new(JournaledStore::open_on(Arc::new(disk.clone()), database, config.clone()).unwrap())
     }))
 }
 

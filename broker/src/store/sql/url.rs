@@ -143,6 +143,15 @@ impl SqlUrl {
         for (name, value) in parameters(query) {
             url.set(name, decode(value)?)?;
         }
+        let is_stray = url
+            .user
+            .iter()
+            .chain(url.hosts.iter().map(|(host, _)| host))
+            .chain([&url.database])
+            .any(|text| text.contains([';', '?']) && text.contains('='));
+        if is_stray {
+            return Err(malformed("has a parameter that does not follow the first ? or an &"));
+        }
         if url.database.is_empty() && product == Product::MySql {
             return Err(malformed("names no database"));
         }

@@ -125,3 +125,15 @@ fn a_store_is_opened_used_and_dropped_inside_a_runtime() {
         assert_eq!(pending(&*site.open(), 1), [1]);
     }
 }
+
+#[test]
+fn nothing_is_confirmed_into_a_sqlite_file_that_was_replaced() {
+    let site = Site::sqlite().unwrap();
+    let store = site.open();
+    commit(&*store, open(1, 1));
+    let file = site.config.url.file().unwrap();
+    std::fs::copy(file, file.with_extension("copy")).unwrap();
+    std::fs::rename(file.with_extension("copy"), file).unwrap();
+    let error = store.commit(&adds(1, 1..=1)).unwrap_err().to_string();
+    assert!(error.contains("replaced"), "{error}");
+}

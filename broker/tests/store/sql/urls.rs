@@ -35,6 +35,8 @@ fn a_refused_url_says_why_and_keeps_its_password() {
         ("postgres://amq:s3cret/orders", "bad port"),
         ("mysql://amq:s3cret@db", "names no database"),
         ("sqlite::memory:", "needs a file"),
+        ("jdbc:mysql://h/db?user=app;password=s3cret", "does not follow"),
+        ("postgres://h;password=s3cret", "does not follow"),
     ] {
         let error = text.parse::<SqlUrl>().unwrap_err();
         assert!(error.contains(reason) && !error.contains("s3cret"), "{error}");

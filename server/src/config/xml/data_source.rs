@@ -38,6 +38,7 @@ const SCHEMES: [(&str, &str); 9] = [
     ("derby", "derby"),
 ];
 
+#[expect(clippy::large_enum_variant, reason = "one is made, once")]
 pub(super) enum DataSource {
     Url(SqlUrl),
     /// Embedded Derby, with the name of its database.

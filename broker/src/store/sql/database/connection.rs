@@ -75,9 +75,9 @@ impl Connection {
     pub(super) async fn script(&mut self, sql: &str) -> Attempt<()> {
         let script = sqlx::raw_sql(AssertSqlSafe(sql));
         match self {
-            Self::Postgres(connection) => drop(script.execute(connection).await?),
-            Self::MySql(connection, _) => drop(script.execute(connection).await?),
-            Self::Sqlite(connection) => drop(script.execute(connection).await?),
+            Self::Postgres(connection) => _ = script.execute(connection).await?,
+            Self::MySql(connection, _) => _ = script.execute(connection).await?,
+            Self::Sqlite(connection) => _ = script.execute(connection).await?,
         }
         Ok(())
     }

@@ -212,10 +212,8 @@ async fn bid(shared: &Shared, connection: &mut Connection) -> Attempt<Bid> {
 
 async fn renew(shared: &Shared, tenure: &Tenure, connection: &mut Connection) -> Attempt<()> {
     let (began, lease) = (Instant::now(), shared.config.lease);
-    if let Some(file) = shared.config.url.file() {
-        if !file.exists() {
-            return Err(Fault::lasting("its file has been deleted or moved; put it back"));
-        }
+    if shared.config.url.file().is_some() {
+        shared.check_file()?;
         tenure.verify(shared, connection).await?;
     } else {
         let (lock, now) = (&shared.schema.lock.name, shared.dialect.now());
@@ -233,9 +231,9 @@ async fn renew(shared: &Shared, tenure: &Tenure, connection: &mut Connection) ->
 fn keep(shared: &Shared, mut session: Session, closed: &mpsc::Receiver<()>) {
     let Some(tenure) = shared.tenure.get() else { return };
     let lease = shared.config.lease;
-    let mut renewal = async |connection: &mut Connection| renew(shared, tenure, connection).await;
+    let renewal = async |connection: &mut Connection| renew(shared, tenure, connection).await;
     while closed.recv_timeout(lease / RENEWALS_PER_LEASE) == Err(RecvTimeoutError::Timeout) {
-        if session.run(lease / 2, &mut renewal).is_err() {
+        if session.run(lease / 2, renewal).is_err() {
             break;
         }
     }

@@ -16,6 +16,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
+use cairn_disk::{Disk, RealDisk};
 use parking_lot::Mutex;
 use tracing::warn;
 
@@ -31,13 +32,18 @@ use self::write::Transaction;
 use super::{SqlAccess, SqlStoreConfig};
 use crate::message::Millis;
 use crate::store::rows::{Backend, Batch, Books, Found, HoldRow, PlaceRow, RowStore, Run};
-use crate::store::{Expiry, Lane, Limit, Slot, Store, StoreError, StoreStatus, StreamId, SubscriptionId};
+use crate::store::{
+    Expiry, Lane, Limit, Room, Slot, Store, StoreError, StoreStatus, StreamId, SubscriptionId,
+};
 
 type Result<T> = std::result::Result<T, StoreError>;
 
 const LEASES: std::ops::RangeInclusive<Duration> = Duration::from_millis(500)..=Duration::from_secs(86_400);
 /// How soon an idle broker learns that its store has failed.
 const WATCH_PERIOD: Millis = 250;
+const FILE_RESERVE_BYTES: u64 = 32 << 20;
+/// SQLite writes a row and its indexes to its log, and then to its file.
+const FILE_BYTES_PER_COST: u64 = 3;
 
 /// Opens a store in a database. It blocks, also inside an async runtime.
 ///
@@ -90,7 +96,7 @@ impl Database {
         }
         Ok(Some(Self {
             shared: shared.clone(),
-            writer: Mutex::new(Session::new(shared)?),
+            writer: Mutex::new(Session::writer(shared)?),
             readers,
             is_unsettled: AtomicBool::new(false),
             has_parts: AtomicBool::new(false),
@@ -166,7 +172,7 @@ impl Backend for Database {
             self.is_unsettled.store(std::mem::replace(&mut is_repeated, true), Ordering::SeqCst);
             let outcome = transaction.run(shared, tenure, connection).await;
             self.is_unsettled.store(outcome.is_err(), Ordering::SeqCst);
-            outcome
+            outcome.and_then(|()| shared.check_file())
         })?;
         tenure.confirmed.store(transaction.number, Ordering::SeqCst);
         Ok(())
@@ -238,6 +244,32 @@ impl Backend for Database {
 
     fn scan(&self, from: &[u8], until: &[u8], limit: Limit) -> Result<Vec<(Bytes, Bytes)>> {
         self.read(async |connection| read::records(&self.shared, connection, from, until, limit).await)
+    }
+
+    /// A server minds its own disk. SQLite's must keep room for the acknowledgements that empty it.
+    fn claim(&self, needed: u64, wanted: u64, is_move: bool) -> Result<Room> {
+        let wanted = needed.max(wanted);
+        let Some(file) = self.shared.config.url.file() else { return Ok(Room::Granted(wanted)) };
+        let free = RealDisk
+            .free_bytes(file)
+            .map_err(|cause| self.shared.fail(&format!("cannot measure its disk: {cause}")))?;
+        let reserve = if is_move { FILE_RESERVE_BYTES / 2 } else { FILE_RESERVE_BYTES };
+        let mut room = free.saturating_sub(reserve) / FILE_BYTES_PER_COST;
+        if room < wanted {
+            // Pages that consumers have freed are used again, but the log needs the disk itself.
+            let query = Statement::plain(
+                "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size".to_owned(),
+            );
+            let [reusable] = self.ints(&query)?.pop().unwrap_or_default();
+            room = (free + reusable).saturating_sub(reserve).min(free / 2) / FILE_BYTES_PER_COST;
+        }
+        if room >= needed {
+            return Ok(Room::Granted(wanted.min(room)));
+        }
+        Ok(Room::Full(format!(
+            "the disk of {} is full: {free} bytes are free. Consume messages, or free some space",
+            file.display()
+        )))
     }
 
     fn maintain(&self, now: Millis) -> Result<Millis> {

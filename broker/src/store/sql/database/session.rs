@@ -1,7 +1,8 @@
 //! Blocking calls to a database, with time limits and reconnection.
 
+use std::os::unix::fs::MetadataExt;
 use std::pin::pin;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -37,6 +38,10 @@ pub(super) struct Shared {
     failure: OnceLock<String>,
     /// The host that answered last.
     host: AtomicUsize,
+    /// How often the writer has connected. Others follow it, since the server that it left may still answer.
+    moves: AtomicU64,
+    /// The device and inode of an embedded database.
+    file: OnceLock<(u64, u64)>,
     has_connected: AtomicBool,
     is_away: AtomicBool,
 }
@@ -56,6 +61,8 @@ impl Shared {
             stop,
             failure: OnceLock::new(),
             host: AtomicUsize::new(0),
+            moves: AtomicU64::new(0),
+            file: OnceLock::new(),
             has_connected: AtomicBool::new(false),
             is_away: AtomicBool::new(false),
         })
@@ -75,6 +82,15 @@ impl Shared {
         self.failure.get().map_or(Ok(()), |text| Err(StoreError::new(text.as_str())))
     }
 
+    /// Connections keep a file that has lost its name, but the next start would not find it.
+    pub(super) fn check_file(&self) -> Attempt<()> {
+        let Some(file) = self.config.url.file() else { return Ok(()) };
+        match file.metadata().map(|it| (it.dev(), it.ino())) {
+            Ok(found) if *self.file.get_or_init(|| found) == found => Ok(()),
+            _ => Err(Fault::lasting("its file has been deleted, moved or replaced; put it back")),
+        }
+    }
+
     /// Whether a wait should end. `stopping` remembers when it first saw the broker stop or the store end.
     pub(super) fn gives_up(&self, stopping: &mut Option<Instant>) -> bool {
         (self.is_stopping() || self.failure.get().is_some())
@@ -90,7 +106,8 @@ impl Shared {
                 Ok(Ok(mut connection)) => {
                     // This may be another server than before, or one restored from a backup.
                     if let Some(tenure) = self.tenure.get() {
-                        tenure.verify(self, &mut connection).await?;
+                        let verdict = timeout(patience, tenure.verify(self, &mut connection)).await;
+                        verdict.map_err(|_| Fault::passing("no answer in time"))??;
                     }
                     self.host.store(host, Ordering::Relaxed);
                     self.has_connected.store(true, Ordering::Relaxed);
@@ -120,6 +137,9 @@ impl Shared {
 pub(super) struct Session {
     shared: Arc<Shared>,
     connection: Option<Connection>,
+    is_writer: bool,
+    /// [`Shared::moves`] when it connected.
+    moves: u64,
     /// `None` only while it is dropped.
     runtime: Option<Runtime>,
 }
@@ -127,7 +147,19 @@ pub(super) struct Session {
 impl Session {
     pub(super) fn new(shared: &Arc<Shared>) -> Result<Self, StoreError> {
         let runtime = Builder::new_current_thread().enable_all().build().map_err(StoreError::new)?;
-        Ok(Self { shared: shared.clone(), connection: None, runtime: Some(runtime) })
+        Ok(Self {
+            shared: shared.clone(),
+            connection: None,
+            is_writer: false,
+            moves: 0,
+            runtime: Some(runtime),
+        })
+    }
+
+    pub(super) fn writer(shared: &Arc<Shared>) -> Result<Self, StoreError> {
+        let mut session = Self::new(shared)?;
+        session.is_writer = true;
+        Ok(session)
     }
 
     /// Repeats `work` until it succeeds, or fails in a way that ends the store.
@@ -176,14 +208,19 @@ impl Session {
         patience: Duration,
         work: &mut (impl AsyncFnMut(&mut Connection) -> Attempt<T> + Send),
     ) -> Attempt<T> {
-        let Self { shared, connection: slot, runtime } = self;
+        let Self { shared, connection: slot, is_writer, moves, runtime } = self;
         let Some(runtime) = runtime else { return Err(Fault::lasting("the store is closed")) };
         outside_any_runtime(|| {
             runtime.block_on(async {
                 let mut attempt = pin!(async {
-                    let mut connection = match slot.take() {
+                    let seen = std::mem::replace(moves, shared.moves.load(Ordering::SeqCst));
+                    let mut connection = match slot.take().filter(|_| *is_writer || seen == *moves) {
                         Some(connection) => connection,
-                        None => Box::pin(shared.connect(patience)).await?,
+                        None => {
+                            let connection = Box::pin(shared.connect(patience)).await?;
+                            shared.moves.fetch_add((*is_writer).into(), Ordering::SeqCst);
+                            connection
+                        }
                     };
                     let outcome = timeout(patience, work(&mut connection)).await;
                     let value = outcome.map_err(|_| Fault::passing("no answer in time"))??;
