@@ -1,6 +1,7 @@
 //! CairnMQ's listeners, wire protocols and configuration.
 
 pub mod access;
+pub mod activemq;
 pub mod client;
 pub mod config;
 #[cfg(fuzzing)]

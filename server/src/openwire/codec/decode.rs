@@ -247,17 +247,21 @@ impl Reader<'_> {
         self.nested(|reader, code| {
             Ok(Box::new(match code {
                 ..=code::INTEGER_RESPONSE => Object::Command(reader.frame(code)?),
-                code::SUBSCRIPTION_INFO => Object::Subscription(SubscriptionInfo {
-                    client_id: reader.text()?,
-                    destination: destination(reader.cached()?)?,
-                    selector: reader.text()?,
-                    name: reader.text()?,
-                    subscribed_destination: destination(reader.name()?)?,
-                    no_local: reader.since(11, Self::flag)?,
-                }),
+                code::SUBSCRIPTION_INFO => Object::Subscription(reader.subscription_info()?),
                 code::MESSAGE_ID => Object::MessageRef(reader.message_ref_fields(code)?),
                 _ => Object::Name(reader.name_fields(code)?),
             }))
+        })
+    }
+
+    pub(super) fn subscription_info(&mut self) -> Result<SubscriptionInfo> {
+        Ok(SubscriptionInfo {
+            client_id: self.text()?,
+            destination: destination(self.cached()?)?,
+            selector: self.text()?,
+            name: self.text()?,
+            subscribed_destination: destination(self.name()?)?,
+            no_local: self.since(11, Self::flag)?,
         })
     }
 

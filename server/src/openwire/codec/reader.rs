@@ -7,7 +7,10 @@ use bytes::Bytes;
 use cairn_broker::{Destination, DestinationKind, EndpointId, Text, Xid, java_text};
 use foldhash::HashMap;
 
-use super::{Command, DecodeError, Exception, Frame, Name, SessionId, Transaction, WireFormat, type_code};
+use super::{
+    Command, DecodeError, Exception, Frame, Name, SessionId, SubscriptionInfo, Transaction, WireFormat,
+    type_code,
+};
 
 pub(super) type Result<T> = std::result::Result<T, DecodeError>;
 
@@ -52,6 +55,17 @@ impl Decoder {
             }
         };
         if reader.rest.is_empty() { Ok(frame) } else { Err(DecodeError::TrailingBytes(reader.rest.len())) }
+    }
+
+    /// Reads a frame that holds a subscription and no command, as only a store does.
+    pub(crate) fn decode_subscription(&mut self, frame: &[u8]) -> Result<SubscriptionInfo> {
+        let mut reader = Reader { decoder: self, rest: frame, bits: &[], bits_read: 0, depth: 0 };
+        if reader.u8()? != type_code::SUBSCRIPTION_INFO {
+            return Err(DecodeError::Missing("a subscription"));
+        }
+        reader.bit_stream()?;
+        let info = reader.subscription_info()?;
+        if reader.rest.is_empty() { Ok(info) } else { Err(DecodeError::TrailingBytes(reader.rest.len())) }
     }
 
     fn remember(&mut self, slot: i16, name: &Option<Name>) -> Result<()> {

@@ -1,0 +1,7 @@
+//! Reads what Apache ActiveMQ Classic has stored, and carries it over into a store of CairnMQ's.
+
+mod frames;
+mod source;
+
+pub(crate) use frames::Frames;
+pub use source::{Item, Job, Outline, Pending, PreparedAck, Source, SourceError, Subscription};
