@@ -3,6 +3,8 @@
 mod backup;
 mod bench;
 mod check;
+mod config;
+mod defines;
 mod dump;
 mod inspect;
 mod lines;
@@ -41,6 +43,9 @@ use crate::logging::Format;
 enum Command {
     /// Run the broker
     Run(run::RunArgs),
+    /// Work with a configuration file, without starting a broker
+    #[command(subcommand)]
+    Config(config::ConfigCommand),
     /// Send messages to a queue or topic
     Send(send::SendArgs),
     /// Print the messages of a queue, topic or durable subscription, and acknowledge them
@@ -73,6 +78,7 @@ impl Command {
         }
         match self {
             Self::Run(args) => run::run(args),
+            Self::Config(command) => config::run(&command),
             Self::Send(args) => send::run(args),
             Self::Receive(args) => receive::run(args),
             Self::Status(args) => status::run(args),

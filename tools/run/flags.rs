@@ -1,6 +1,6 @@
 //! The flags of `cairnmq run`, and the configuration that they and the file add up to.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, bail};
 use cairn_server::config::{
@@ -9,6 +9,7 @@ use cairn_server::config::{
 };
 use clap::{Arg, ArgMatches, Command};
 
+use crate::defines::Defines;
 use crate::stores::PasswordArgs;
 use crate::tls_flags::TlsArgs;
 
@@ -40,6 +41,8 @@ pub(crate) struct RunArgs {
     /// An activemq.xml to take the settings from
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    #[command(flatten)]
+    defines: Defines,
     /// Where to listen, in place of the file's connectors: a tcp://, mqtt://, stomp://, ws:// or auto:// URI,
     /// or with TLS ssl://, mqtt+ssl://, stomp+ssl://, wss:// or auto+ssl://.
     /// May be repeated; port 0 takes any free one [default: tcp://127.0.0.1:61616, mqtt://127.0.0.1:1883,
@@ -81,18 +84,29 @@ pub(crate) struct RunArgs {
 }
 
 impl RunArgs {
+    /// What `run --config FILE` has: no other flag, and the variables that stand for flags.
+    pub(crate) fn only_file(file: &Path) -> anyhow::Result<Self> {
+        let matches =
+            <Self as clap::Args>::augment_args(Command::new("run")).try_get_matches_from(["run"])?;
+        Ok(Self { config: Some(file.to_owned()), ..clap::FromArgMatches::from_arg_matches(&matches)? })
+    }
+
     /// Logs what there is to tell about the settings.
     pub(super) fn into_config(self) -> anyhow::Result<Config> {
-        let mut config = match &self.config {
+        let config = match &self.config {
             Some(file) => {
-                let environment = std::env::vars_os()
-                    .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-                let (config, notices) = Config::read(file, environment)?;
+                let (config, notices) = Config::read(file, self.defines.variables())?;
                 log(&notices);
                 config
             }
-            None => Config::default(),
+            None if self.defines.is_empty() => Config::default(),
+            None => bail!("--define fills the placeholders of a file; name that with --config"),
         };
+        self.apply_to(config)
+    }
+
+    /// Lays the flags over what the file gave.
+    pub(crate) fn apply_to(self, mut config: Config) -> anyhow::Result<Config> {
         if let Some(directory) = self.data_dir {
             config.store.directory = directory;
             config.activemq_stores.clear();

@@ -40,6 +40,11 @@ pub(crate) fn describe(config: &Config) -> String {
     }
 }
 
+/// Fails if [`open`] would find another store's messages in its way. It only reads.
+pub(crate) fn check_directory(config: &Config) -> Result<()> {
+    contents::refuse_others(config)
+}
+
 /// Opens the store for a broker, as a slave if need be. Once `stop` is set, nothing waits any longer.
 pub(crate) fn open(config: &Config, stop: &Arc<AtomicBool>) -> Result<Arc<dyn Store>> {
     const STOPPED: &str = "stopped while waiting for the store";

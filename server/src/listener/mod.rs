@@ -52,6 +52,15 @@ impl Server {
         Ok(Self { http: bind_http(config)?, authenticator: config.authenticator.clone(), listeners })
     }
 
+    /// Fails if [`Server::bind`] would for want of a key or certificate. It opens no port.
+    pub fn check_keys(config: &Config) -> Result<(), ListenError> {
+        for connector in &config.connectors {
+            let acceptor = connector.tls.as_ref().map(|options| Acceptor::new(&config.tls, options));
+            acceptor.transpose().map_err(|cause| ListenError::new(connector, Cause::Tls(cause)))?;
+        }
+        Ok(())
+    }
+
     /// The connectors that are open, each with its address, in the order of [`Config::connectors`].
     pub fn connectors(&self) -> impl Iterator<Item = (&ConnectorConfig, SocketAddr)> {
         self.listeners.iter().map(|listener| (&listener.config, listener.address))
