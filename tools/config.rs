@@ -5,7 +5,7 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use cairn_server::Server;
 use cairn_server::config::{Config, Notice, Severity};
 
@@ -18,6 +18,9 @@ pub(crate) enum ConfigCommand {
     /// Say whether `run` would accept a configuration, and what in it has no effect
     #[command(after_help = "The exit status is 0 if it would. Nothing is started or written.")]
     Check(FileArgs),
+    /// Print a configuration as TOML, without what has no effect
+    #[command(after_help = "Save it beside its source, from which ${activemq.conf} and its kin follow.")]
+    Convert(FileArgs),
 }
 
 #[derive(clap::Args)]
@@ -31,6 +34,7 @@ pub(crate) struct FileArgs {
 pub(crate) fn run(command: &ConfigCommand) -> Result<()> {
     match command {
         ConfigCommand::Check(args) => check(args, &mut io::stdout().lock()),
+        ConfigCommand::Convert(args) => convert(args, &mut io::stdout().lock()),
     }
 }
 
@@ -49,6 +53,16 @@ fn check(args: &FileArgs, out: &mut impl Write) -> Result<()> {
         Ok(config) => print_acceptance(&config, &args.file, out),
         Err(cause) => Err(cause.context(format!("{file} is refused"))),
     }
+}
+
+/// Only the TOML goes to `out`, and nothing does if the source is refused.
+fn convert(args: &FileArgs, out: &mut impl Write) -> Result<()> {
+    let refused = || format!("{} is not converted", args.file.display());
+    let (toml, config, notices) =
+        Config::convert(&args.file, args.defines.variables()).with_context(refused)?;
+    print_notices(&notices, &mut io::stderr().lock())?;
+    complete(config, &args.file).with_context(refused)?;
+    Ok(out.write_all(toml.as_bytes())?)
 }
 
 /// The steps of `run` that can refuse a configuration once it is read.

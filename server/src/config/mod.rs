@@ -1,14 +1,16 @@
-//! The settings of a broker process. Flags and `activemq.xml` both become one [`Config`].
+//! The settings of a broker process. Flags, `activemq.xml` and `cairnmq.toml` all become one [`Config`].
 //!
 //! Invariant: a setting that is given is applied, or there is a [`Notice`] that says why not.
 
 mod connector;
+mod file;
 mod http;
 mod limit;
 mod notice;
 mod setting;
 mod store_choice;
 mod tls;
+mod toml;
 mod uri;
 mod value;
 mod xml;
@@ -88,13 +90,21 @@ impl Default for Config {
 }
 
 impl Config {
-    /// Reads an `activemq.xml`, and returns what there is to tell about it too. `variables` give values to its
-    /// `${...}` placeholders: usually they are the environment.
+    /// Reads an `activemq.xml` or a `cairnmq.toml`, and returns what there is to tell about it too. `variables`
+    /// give values to its `${...}` placeholders: usually they are the environment.
     pub fn read(
         file: &Path,
         variables: impl IntoIterator<Item = (String, String)>,
     ) -> Result<(Self, Vec<Notice>), ConfigError> {
-        xml::read(file, variables.into_iter().collect())
+        file::read(file, variables.into_iter().collect()).map(|(_, config, notices)| (config, notices))
+    }
+
+    /// Like [`Config::read`], and first returns the TOML that gives the same settings if it is saved beside `file`.
+    pub fn convert(
+        file: &Path,
+        variables: impl IntoIterator<Item = (String, String)>,
+    ) -> Result<(String, Self, Vec<Notice>), ConfigError> {
+        file::convert(file, variables.into_iter().collect())
     }
 
     /// Lets in only the users of a property file, in place of those that were configured. Returns warnings.

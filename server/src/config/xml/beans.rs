@@ -56,7 +56,7 @@ fn read_locations(property: &mut Element) {
     property.child("list", |list| list.children("value", read_value));
 }
 
-fn load(element: &Element, location: &str) {
+pub(in crate::config) fn load(element: &Element, location: &str) {
     // ActiveMQ's class path begins with its conf directory.
     let conf = element.reading.placeholders.borrow().expand("${activemq.conf}").unwrap_or_default();
     let path = match location.split_once(':') {

@@ -6,7 +6,7 @@ use super::cursor::Element;
 use super::{connectors, persistence, policy, usage};
 use crate::config::{Config, Severity, value};
 
-pub(super) fn read(broker: &mut Element, config: &mut Config) {
+pub(in crate::config) fn read(broker: &mut Element, config: &mut Config) {
     if let Some(name) = broker.attribute("brokerName", value::word) {
         config.broker.name = name;
     }

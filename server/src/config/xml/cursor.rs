@@ -6,51 +6,55 @@
 
 use std::cell::RefCell;
 
-use roxmltree::{Attribute, Node, NodeId};
-
 use super::placeholders::Placeholders;
+use super::tree::{Attribute, Node, Verdict};
 use crate::config::notice::{Notice, Severity};
 use crate::config::value::{self, ValueError};
 
-pub(super) const ACTIVEMQ: &str = "http://activemq.apache.org/schema/core";
-pub(super) const SPRING: &str = "http://www.springframework.org/schema/beans";
-const SCHEMA_INSTANCE: &str = "http://www.w3.org/2001/XMLSchema-instance";
+pub(in crate::config) const ACTIVEMQ: &str = "http://activemq.apache.org/schema/core";
+pub(in crate::config) const SPRING: &str = "http://www.springframework.org/schema/beans";
 
 /// What all cursors over one file share.
 pub(super) struct Reading {
     pub(super) placeholders: RefCell<Placeholders>,
     /// Each with its offset in the text.
     pub(super) notices: RefCell<Vec<(usize, Notice)>>,
-    /// The beans that were read because a setting names them.
-    pub(super) referenced: RefCell<Vec<NodeId>>,
 }
 
-pub(super) struct Element<'a> {
+pub(in crate::config) struct Element<'a> {
     pub(super) reading: &'a Reading,
-    node: Node<'a, 'a>,
+    root: &'a Node,
+    node: &'a Node,
     /// The namespace in which children are looked for.
     namespace: &'static str,
-    attributes: Vec<Attribute<'a, 'a>>,
-    children: Vec<Node<'a, 'a>>,
+    attributes: Vec<&'a Attribute>,
+    children: Vec<&'a Node>,
     known_attributes: Vec<&'static str>,
     known_children: Vec<(&'static str, &'static str)>,
 }
 
 impl<'a> Element<'a> {
-    /// Lends `node` to `read`, then reports what is left of it.
-    pub(super) fn visit<T>(reading: &'a Reading, node: Node<'a, 'a>, read: impl FnOnce(&mut Self) -> T) -> T {
-        // An id and a schema's address describe the file, not the broker.
-        let is_setting = |attribute: &Attribute| {
-            attribute.name() != "id" && attribute.namespace() != Some(SCHEMA_INSTANCE)
-        };
-        let has_content =
-            |child: &Node| child.is_element() || child.is_text() && !text_of(*child).trim().is_empty();
+    /// Lends the file's outermost element to `read`, then reports what is left of it.
+    pub(super) fn visit_root<T>(
+        reading: &'a Reading,
+        root: &'a Node,
+        read: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        Self::lend(reading, root, root, read)
+    }
+
+    fn visit<T>(&self, node: &'a Node, read: impl FnOnce(&mut Self) -> T) -> T {
+        Self::lend(self.reading, self.root, node, read)
+    }
+
+    fn lend<T>(reading: &'a Reading, root: &'a Node, node: &'a Node, read: impl FnOnce(&mut Self) -> T) -> T {
         let mut element = Self {
             reading,
+            root,
             node,
-            namespace: if node.tag_name().namespace() == Some(SPRING) { SPRING } else { ACTIVEMQ },
-            attributes: node.attributes().filter(is_setting).collect(),
-            children: node.children().filter(has_content).collect(),
+            namespace: if node.namespace.as_deref() == Some(SPRING) { SPRING } else { ACTIVEMQ },
+            attributes: node.attributes.iter().collect(),
+            children: node.children.iter().collect(),
             known_attributes: Vec::new(),
             known_children: Vec::new(),
         };
@@ -60,15 +64,15 @@ impl<'a> Element<'a> {
     }
 
     /// The value of an attribute, with placeholders filled in. `None` if it is absent, or wrong and reported.
-    pub(super) fn attribute<T>(
+    pub(in crate::config) fn attribute<T>(
         &mut self,
         name: &'static str,
         parse: impl FnOnce(&str) -> Result<T, ValueError>,
     ) -> Option<T> {
         let attribute = self.take_attribute(name)?;
-        let offset = attribute.range().start;
-        let expanded = self.reading.placeholders.borrow().expand(attribute.value());
-        let shown = format!("{name}={:?}", attribute.value());
+        let offset = attribute.offset;
+        let expanded = self.reading.placeholders.borrow().expand(&attribute.value);
+        let shown = format!("{name}={:?}", attribute.value);
         let parsed = expanded.and_then(|text| parse(&text));
         parsed.map_err(|cause| self.say_at(offset, Severity::Error, format!("{shown}: {cause}"))).ok()
     }
@@ -76,9 +80,9 @@ impl<'a> Element<'a> {
     /// The text of an attribute that no notice may quote, even in part.
     pub(super) fn hidden(&mut self, name: &'static str) -> Option<String> {
         let attribute = self.take_attribute(name)?;
-        let expanded = self.reading.placeholders.borrow().expand(attribute.value());
+        let expanded = self.reading.placeholders.borrow().expand(&attribute.value);
         let text = format!("{name} has a ${{placeholder}} that is not closed or has no value");
-        expanded.map_err(|_| self.say_at(attribute.range().start, Severity::Error, text)).ok()
+        expanded.map_err(|_| self.say_at(attribute.offset, Severity::Error, text)).ok()
     }
 
     /// Like [`Self::attribute`], and its absence is an error.
@@ -94,19 +98,19 @@ impl<'a> Element<'a> {
     }
 
     pub(super) fn has(&self, attribute: &str) -> bool {
-        self.node.has_attribute(attribute)
+        self.node.attribute(attribute).is_some()
     }
 
     /// The element's text, trimmed, with placeholders filled in.
     pub(super) fn text(&mut self) -> Option<String> {
-        let text: String = self.children.extract_if(.., |child| child.is_text()).map(text_of).collect();
+        let text: String = self.children.extract_if(.., |child| child.text.is_some()).map(text_of).collect();
         let expanded = self.reading.placeholders.borrow().expand(text.trim());
         expanded.map_err(|cause| self.say(Severity::Error, format!("{:?}: {cause}", text.trim()))).ok()
     }
 
     /// Like [`Self::text`], for text that no notice may quote.
     pub(super) fn hidden_text(&mut self) -> Option<String> {
-        let text: String = self.children.extract_if(.., |child| child.is_text()).map(text_of).collect();
+        let text: String = self.children.extract_if(.., |child| child.text.is_some()).map(text_of).collect();
         let expanded = self.reading.placeholders.borrow().expand(text.trim());
         let fault = "the text has a ${placeholder} that is not closed or has no value";
         expanded.map_err(|_| self.say(Severity::Error, fault.to_owned())).ok()
@@ -114,31 +118,31 @@ impl<'a> Element<'a> {
 
     /// How many children of a name it has.
     pub(super) fn count(&self, name: &str) -> usize {
-        self.node.children().filter(|child| child.has_tag_name((self.namespace, name))).count()
+        self.node.children.iter().filter(|child| child.is(self.namespace, name)).count()
     }
 
     /// Reads the file's `<bean>` with this id, wherever it stands.
     pub(super) fn referenced_bean<T>(&self, id: &str, read: impl FnOnce(&mut Self) -> T) -> Option<T> {
-        let is_it = |node: &Node| node.has_tag_name((SPRING, "bean")) && node.attribute("id") == Some(id);
+        let is_it = |node: &&Node| node.is(SPRING, "bean") && node.id.as_deref() == Some(id);
         // As in Spring, the last of several wins.
-        let bean = self.node.document().root_element().children().rfind(is_it)?;
-        self.reading.referenced.borrow_mut().push(bean.id());
-        Some(Self::visit(self.reading, bean, read))
+        let bean = self.root.children.iter().rfind(is_it)?;
+        bean.verdict.set(Verdict::ReferencedFrom(self.node.offset));
+        Some(self.visit(bean, read))
     }
 
     /// Reads the `<bean>` children of one class, and leaves the others.
     pub(super) fn beans_of_class(&mut self, class: &str, mut read: impl FnMut(&mut Self)) {
-        let is_it = |child: &mut Node| {
-            child.has_tag_name((SPRING, "bean")) && child.attribute("class").map(str::trim) == Some(class)
+        let is_it = |child: &mut &Node| {
+            child.is(SPRING, "bean") && child.attribute("class").map(str::trim) == Some(class)
         };
         for bean in self.children.extract_if(.., is_it).collect::<Vec<_>>() {
-            Self::visit(self.reading, bean, &mut read);
+            self.visit(bean, &mut read);
         }
     }
 
     /// Takes the children that [`Self::referenced_bean`] has read.
     pub(super) fn skip_referenced(&mut self) {
-        self.children.retain(|child| !self.reading.referenced.borrow().contains(&child.id()));
+        self.children.retain(|child| !matches!(child.verdict.get(), Verdict::ReferencedFrom(_)));
     }
 
     /// Reads a child that may occur once.
@@ -147,9 +151,9 @@ impl<'a> Element<'a> {
         let first = found.next()?;
         for again in found {
             let text = format!("<{}> may hold only one <{name}>; merge or remove this one", self.name());
-            self.say_at(again.range().start, Severity::Error, text);
+            self.say_at(again.offset, Severity::Error, text);
         }
-        Some(Self::visit(self.reading, first, read))
+        Some(self.visit(first, read))
     }
 
     /// The one of several alternative children that was read. None or several is an error.
@@ -164,9 +168,9 @@ impl<'a> Element<'a> {
     }
 
     /// Reads each child of a name, in order.
-    pub(super) fn children(&mut self, name: &'static str, mut read: impl FnMut(&mut Self)) {
+    pub(in crate::config) fn children(&mut self, name: &'static str, mut read: impl FnMut(&mut Self)) {
         for child in self.take_children(name) {
-            Self::visit(self.reading, child, &mut read);
+            self.visit(child, &mut read);
         }
     }
 
@@ -194,9 +198,9 @@ impl<'a> Element<'a> {
 
     /// Refuses each child element that has not been taken, whatever its name.
     pub(super) fn refuse_other_children(&mut self, advice: &str) {
-        for child in self.children.extract_if(.., |child| child.is_element()).collect::<Vec<_>>() {
-            let text = format!("<{}> is not supported: {advice}", child.tag_name().name());
-            self.say_at(child.range().start, Severity::Error, text);
+        for child in self.children.extract_if(.., |child| child.text.is_none()).collect::<Vec<_>>() {
+            let text = format!("<{}> is not supported: {advice}", child.name);
+            self.say_at(child.offset, Severity::Error, text);
         }
     }
 
@@ -210,18 +214,22 @@ impl<'a> Element<'a> {
 
     /// Gives one verdict on the element and all that is left in it.
     pub(super) fn dismiss_whole(&mut self, severity: Severity, text: String) {
-        self.attributes.clear();
-        self.children.clear();
+        self.attributes.drain(..).for_each(|attribute| attribute.is_dismissed.set(true));
+        self.children.drain(..).chain([self.node]).for_each(|node| node.verdict.set(Verdict::Dismissed));
         self.say(severity, text);
     }
 
     /// Records a remark on the element as a whole.
     pub(super) fn say(&self, severity: Severity, text: String) {
-        self.say_at(self.node.range().start, severity, text);
+        self.say_at(self.node.offset, severity, text);
+    }
+
+    pub(super) fn is(&self, namespace: &str, name: &str) -> bool {
+        self.node.is(namespace, name)
     }
 
     pub(super) fn name(&self) -> &'a str {
-        self.node.tag_name().name()
+        &self.node.name
     }
 
     fn say_at(&self, offset: usize, severity: Severity, text: String) {
@@ -231,45 +239,49 @@ impl<'a> Element<'a> {
     fn dismiss(&mut self, names: &[&'static str], severity: Severity, verdict: &str) {
         for name in names {
             if let Some(attribute) = self.take_attribute(name) {
-                self.say_at(attribute.range().start, severity, format!("{name} {verdict}"));
+                attribute.is_dismissed.set(true);
+                self.say_at(attribute.offset, severity, format!("{name} {verdict}"));
             }
             for child in self.take_children(name) {
-                self.say_at(child.range().start, severity, format!("<{name}> {verdict}"));
+                child.verdict.set(Verdict::Dismissed);
+                self.say_at(child.offset, severity, format!("<{name}> {verdict}"));
             }
         }
     }
 
-    fn take_attribute(&mut self, name: &'static str) -> Option<Attribute<'a, 'a>> {
+    fn take_attribute(&mut self, name: &'static str) -> Option<&'a Attribute> {
         self.known_attributes.push(name);
-        let is_it = |attribute: &Attribute| attribute.name() == name && attribute.namespace().is_none();
+        let is_it = |attribute: &&Attribute| attribute.name == name && !attribute.has_prefix;
         let index = self.attributes.iter().position(is_it)?;
         Some(self.attributes.remove(index))
     }
 
-    fn take_children(&mut self, name: &'static str) -> Vec<Node<'a, 'a>> {
+    fn take_children(&mut self, name: &'static str) -> Vec<&'a Node> {
         let namespace = self.namespace;
         self.known_children.push((namespace, name));
-        self.children.extract_if(.., |child| child.has_tag_name((namespace, name))).collect()
+        self.children.extract_if(.., |child| child.is(namespace, name)).collect()
     }
 
     fn report_leftovers(&self) {
         let parent = self.name();
+        let child_names =
+            || self.known_children.iter().map(|(_, name)| name).chain(&self.node.short_names).copied();
         for attribute in &self.attributes {
-            let name = attribute.name();
-            let text = if attribute.namespace().is_some() {
+            let name = attribute.name.as_str();
+            let text = if attribute.has_prefix {
                 format!("the attribute {name} of <{parent}> must have no prefix")
-            } else if self.known_children.iter().any(|(_, known)| *known == name) {
+            } else if child_names().any(|known| known == name) {
                 format!("{name} is not supported as an attribute; write it as an element inside <{parent}>")
             } else {
                 let hint = value::suggestion(name, self.known_attributes.iter().copied());
                 format!("<{parent}> has no attribute {name}{hint}")
             };
-            self.say_at(attribute.range().start, Severity::Error, text);
+            self.say_at(attribute.offset, Severity::Error, text);
         }
         for child in &self.children {
-            let name = child.tag_name().name();
-            let text = if child.is_text() {
-                let start: String = text_of(*child).trim().chars().take(40).collect();
+            let name = child.name.as_str();
+            let text = if child.text.is_some() {
+                let start: String = text_of(child).trim().chars().take(40).collect();
                 format!("<{parent}> holds the stray text {start:?}; remove it, or make it a <!-- comment -->")
             } else if let Some((namespace, _)) = self.known_children.iter().find(|(_, known)| *known == name)
             {
@@ -277,19 +289,14 @@ impl<'a> Element<'a> {
             } else if self.known_attributes.contains(&name) {
                 format!("<{name}> is not supported as an element; write it as an attribute of <{parent}>")
             } else {
-                let hint = value::suggestion(name, self.known_children.iter().map(|(_, known)| *known));
+                let hint = value::suggestion(name, child_names());
                 format!("<{name}> is unknown or not supported inside <{parent}>{hint}")
             };
-            let blank = if child.is_text() {
-                text_of(*child).len() - text_of(*child).trim_ascii_start().len()
-            } else {
-                0
-            };
-            self.say_at(child.range().start + blank, Severity::Error, text);
+            self.say_at(child.offset, Severity::Error, text);
         }
     }
 }
 
-fn text_of<'a>(node: Node<'a, 'a>) -> &'a str {
-    node.text().unwrap_or_default()
+fn text_of(node: &Node) -> &str {
+    node.text.as_deref().unwrap_or_default()
 }

@@ -29,45 +29,71 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 mod text;
+mod tree;
 mod usage;
 pub(super) mod user_files;
 
 use std::cell::RefCell;
 use std::path::Path;
 
-use self::cursor::{ACTIVEMQ, Element, Reading, SPRING};
-use self::placeholders::{Placeholders, Variables};
-use self::text::Positions;
+pub(super) use self::beans::load as load_properties;
+pub(super) use self::broker::read as read_broker;
+use self::cursor::Reading;
+pub(super) use self::cursor::{ACTIVEMQ, Element, SPRING};
+use self::placeholders::Placeholders;
+pub(super) use self::placeholders::Variables;
+pub(super) use self::text::{Positions, decode};
+pub(super) use self::tree::{Attribute, Node, Verdict};
 use super::Config;
 use super::notice::{ConfigError, Notice, Severity};
 
-pub(super) fn read(file: &Path, environment: Variables) -> Result<(Config, Vec<Notice>), ConfigError> {
-    let fault = |(position, text): text::Fault| Notice::new(Severity::Error, text).at(file, position);
-    let unreadable = |cause| fault((None, format!("cannot read the configuration: {cause}")));
-    let bytes = text::read_bounded(file).map_err(unreadable)?;
-    let text = text::decode(&bytes).map_err(fault)?;
-    let document = syntax::parse(&text).map_err(fault)?;
+pub(super) fn read_file(file: &Path) -> Result<Vec<u8>, Notice> {
+    text::read_bounded(file).map_err(|cause| unreadable(file, &cause))
+}
 
+fn unreadable(file: &Path, cause: &std::io::Error) -> Notice {
+    Notice::new(Severity::Error, format!("cannot read the configuration: {cause}")).at(file, None)
+}
+
+pub(super) fn parse(file: &Path, text: &str) -> Result<Node, Notice> {
+    let fault = |(position, text): text::Fault| Notice::new(Severity::Error, text).at(file, position);
+    Ok(Node::from_xml(syntax::parse(text).map_err(fault)?.root_element()))
+}
+
+/// Reads the tree that was parsed from `text`, beginning with `read_root`.
+pub(super) fn read(
+    file: &Path,
+    text: &str,
+    root: &Node,
+    environment: Variables,
+    read_root: fn(&mut Element, &mut Config),
+) -> Result<(Config, Vec<Notice>), ConfigError> {
     // A pipe has no real path.
-    let place = file.canonicalize().or_else(|_| std::path::absolute(file)).map_err(unreadable)?;
+    let place = file
+        .canonicalize()
+        .or_else(|_| std::path::absolute(file))
+        .map_err(|cause| unreadable(file, &cause))?;
     let placeholders = RefCell::new(Placeholders::new(&place, environment));
-    let reading = Reading { placeholders, notices: RefCell::default(), referenced: RefCell::default() };
+    let reading = Reading { placeholders, notices: RefCell::default() };
     let mut config = Config { connectors: Vec::new(), ..Config::default() };
-    let root = document.root_element();
-    Element::visit(&reading, root, |element| match (root.tag_name().namespace(), element.name()) {
-        (Some(SPRING), "beans") => beans::read(element, &mut config),
-        (Some(ACTIVEMQ), "broker") => broker::read(element, &mut config),
-        _ => element.dismiss_whole(
-            Severity::Error,
-            format!(
-                "expected <beans xmlns=\"{SPRING}\"> or <broker xmlns=\"{ACTIVEMQ}\">, as in activemq.xml"
-            ),
-        ),
-    });
+    Element::visit_root(&reading, root, |element| read_root(element, &mut config));
 
     let mut notices = reading.notices.into_inner();
     notices.sort_by_key(|(offset, _)| *offset);
-    let mut positions = Positions::new(&text);
+    let mut positions = Positions::new(text);
     let placed = notices.into_iter().map(|(offset, notice)| notice.at(file, Some(positions.at(offset))));
     Ok((config, ConfigError::unless_harmless(placed.collect())?))
+}
+
+pub(super) fn read_root(root: &mut Element, config: &mut Config) {
+    if root.is(SPRING, "beans") {
+        beans::read(root, config);
+    } else if root.is(ACTIVEMQ, "broker") {
+        broker::read(root, config);
+    } else {
+        let text = format!(
+            "expected <beans xmlns=\"{SPRING}\"> or <broker xmlns=\"{ACTIVEMQ}\">, as in activemq.xml"
+        );
+        root.dismiss_whole(Severity::Error, text);
+    }
 }

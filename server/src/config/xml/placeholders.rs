@@ -11,7 +11,7 @@ use crate::config::value::{self, ValueError};
 /// How many placeholders one value may lead to. This ends cycles and bounds the result.
 const MAX_EXPANSIONS: usize = 64;
 
-pub(super) type Variables = HashMap<String, String>;
+pub(in crate::config) type Variables = HashMap<String, String>;
 
 pub(super) struct Placeholders {
     /// From property files. As in Spring, these come first.

@@ -21,7 +21,7 @@ pub(super) fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 /// The text of an XML file, with every line ending as `\n`.
-pub(super) fn decode(bytes: &[u8]) -> Result<String, Fault> {
+pub(in crate::config) fn decode(bytes: &[u8]) -> Result<String, Fault> {
     let (encoding, bytes) = detect(bytes).map_err(|text| (Some((1, 1)), text))?;
     let mut decoder = encoding.new_decoder_without_bom_handling();
     let room = decoder.max_utf8_buffer_length_without_replacement(bytes.len()).unwrap_or(0);
@@ -68,17 +68,17 @@ fn declared_label(bytes: &[u8]) -> Option<&str> {
 }
 
 /// Finds the lines and columns of rising offsets in one pass.
-pub(super) struct Positions<'a> {
+pub(in crate::config) struct Positions<'a> {
     chars: std::iter::Peekable<std::str::CharIndices<'a>>,
     position: (usize, usize),
 }
 
 impl<'a> Positions<'a> {
-    pub(super) fn new(text: &'a str) -> Self {
+    pub(in crate::config) fn new(text: &'a str) -> Self {
         Self { chars: text.char_indices().peekable(), position: (1, 1) }
     }
 
-    pub(super) fn at(&mut self, offset: usize) -> (usize, usize) {
+    pub(in crate::config) fn at(&mut self, offset: usize) -> (usize, usize) {
         while let Some((_, passed)) = self.chars.next_if(|(at, _)| *at < offset) {
             let (line, column) = self.position;
             self.position = if passed == '\n' { (line + 1, 1) } else { (line, column + 1) };

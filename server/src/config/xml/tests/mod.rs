@@ -18,7 +18,12 @@ type Outcome = Result<(Config, Vec<Notice>), ConfigError>;
 fn read_in(folder: &Path, bytes: impl AsRef<[u8]>, variables: &[(&str, &str)]) -> Outcome {
     let file = folder.join("activemq.xml");
     fs::write(&file, bytes).unwrap();
-    Config::read(&file, variables.iter().map(|(name, value)| (name.to_string(), value.to_string())))
+    let variables = || variables.iter().map(|(name, value)| (name.to_string(), value.to_string()));
+    let outcome = Config::read(&file, variables());
+    if let Ok((config, _)) = &outcome {
+        crate::config::toml::tests::assert_round_trip(&file, variables(), config);
+    }
+    outcome
 }
 
 fn read(bytes: impl AsRef<[u8]>) -> Outcome {
