@@ -1,6 +1,7 @@
 //! Reads what Apache ActiveMQ Classic has stored, and carries it over into a store of CairnMQ's.
 
 mod frames;
+pub mod kahadb;
 mod source;
 
 pub(crate) use frames::Frames;

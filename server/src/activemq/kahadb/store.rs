@@ -1,0 +1,227 @@
+//! One KahaDB: decides between the journal's answer and the index's, and says what is amiss.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use cairn_broker::Xid;
+
+use super::command::TransactionId;
+use super::folder::{self, INDEX, file_name, unreadable};
+use super::index::{Checkpoint, Index};
+use super::inspection::{Basis, Damage};
+use super::journal::{Gap, Location};
+use super::ledger::{Ledger, is_topic};
+use super::replay::{Files, Replay, Transaction};
+use crate::activemq::{Item, SourceError};
+
+#[derive(Debug)]
+pub(super) struct Store {
+    pub(super) directory: PathBuf,
+    /// A message that is not `is_seen` has lost its record.
+    pub(super) ledger: Ledger,
+    pub(super) prepared: BTreeMap<Xid, Transaction>,
+    pub(super) files: Files,
+    pub(super) basis: Basis,
+    pub(super) openwire: Option<i32>,
+    pub(super) damage: Vec<Damage>,
+    /// Notes and losses.
+    pub(super) remarks: Vec<Item>,
+}
+
+impl Store {
+    pub(super) fn read(directory: &Path) -> Result<Self, SourceError> {
+        let lengths = folder::journal_files(directory).map_err(|cause| unreadable(directory, &cause))?;
+        let loaded = Index::open(directory).and_then(|index| {
+            let checkpoint = index.checkpoint;
+            Ok((index.load()?, checkpoint))
+        });
+        let (by_index, mut objection) = match loaded {
+            Ok(loaded) => (Some(loaded), None),
+            Err(cause) if cause.kind() == ErrorKind::NotFound => (None, Some("it is missing".to_owned())),
+            Err(cause) if cause.kind() == ErrorKind::PermissionDenied || lengths.is_empty() => {
+                return Err(unreadable(&directory.join(INDEX), &cause));
+            }
+            Err(cause) => (None, Some(cause.to_string())),
+        };
+        let Replay { by_journal, mut by_index, saw_last_update, transactions, files, .. } =
+            Replay::run(directory, lengths, by_index)?;
+        if let Some((ledger, checkpoint)) = &by_index {
+            objection = cross_check(ledger, checkpoint, saw_last_update, &by_journal, &files);
+        }
+        by_index.take_if(|_| objection.is_some());
+
+        let checkpoint = by_index.as_ref().map(|(_, checkpoint)| *checkpoint);
+        let mut store = Self {
+            directory: directory.to_owned(),
+            ledger: by_journal,
+            prepared: BTreeMap::new(),
+            files,
+            basis: Basis::Journal,
+            openwire: checkpoint.and_then(|checkpoint| checkpoint.openwire),
+            damage: Vec::new(),
+            remarks: Vec::new(),
+        };
+        store.report_gaps(checkpoint);
+        if let Some((ledger, checkpoint)) = &by_index {
+            store.report_missing(ledger.unseen().chain(checkpoint.last_update.filter(|_| !saw_last_update)));
+        }
+        // A journal that has lost nothing is the better witness, since it has checksums.
+        let is_whole =
+            store.damage.is_empty() && store.files.lengths.keys().zip(1..).all(|(&file, n)| file == n);
+        match (by_index, objection) {
+            (Some((ledger, checkpoint)), _) if !is_whole => store.adopt(ledger, checkpoint),
+            (_, Some(objection)) => store.report_no_index(&objection, is_whole),
+            _ => {}
+        }
+        store.keep_prepared(transactions, checkpoint.filter(|_| !is_whole));
+        Ok(store)
+    }
+
+    fn note(&mut self, text: &str) {
+        self.remarks.push(Item::Note(format!("{}: {text}", self.directory.display())));
+    }
+
+    fn report_no_index(&mut self, objection: &str, is_whole: bool) {
+        let meaning = if is_whole {
+            "It goes back to its first file, so only files lost from its end would go unnoticed"
+        } else {
+            "Parts of it are gone, so removed destinations and subscriptions may come back with their messages, \
+             consumed messages may come again, empty queues may be left out, and a lost file goes unnoticed"
+        };
+        self.note(&format!("{INDEX} was not used: {objection}. The journal alone was read. {meaning}"));
+        if !is_whole {
+            self.basis = Basis::PartialJournal;
+        }
+    }
+
+    fn report_gaps(&mut self, checkpoint: Option<Checkpoint>) {
+        let current = self.files.current();
+        for Gap { at, end, is_unfinished } in self.files.gaps.clone() {
+            let last = Location { offset: end, ..at };
+            let was_whole = checkpoint.is_some_and(|it| it.was_closed || it.last_update >= Some(at));
+            if is_unfinished && Some(at.file) == current && !was_whole {
+                self.note(&format!("{at} holds a write that a crash cut short. It was left out"));
+                continue;
+            }
+            let is_indexed = checkpoint.is_some_and(|it| {
+                it.first_in_progress.is_none_or(|first| last <= first)
+                    && (it.was_closed || Some(last) <= it.last_update)
+            });
+            let damage = Damage::in_file(&self.directory, at, Some(end - at.offset));
+            self.remarks.push(match is_indexed {
+                true => Item::Note(format!("{damage}. Any pending message in them is named as lost")),
+                false => Item::Loss(format!(
+                    "{damage}. Messages sent there are lost, and those acknowledged there come again"
+                )),
+            });
+            self.damage.push(damage);
+        }
+    }
+
+    /// Names the files, and ends of files, that the index refers to in vain.
+    fn report_missing(&mut self, wanted: impl Iterator<Item = Location>) {
+        let beyond = wanted.filter(|at| self.files.ends.get(&at.file).is_none_or(|&end| at.offset >= end));
+        for file in beyond.map(|at| at.file).collect::<BTreeSet<_>>() {
+            let offset = self.files.ends.get(&file).copied().unwrap_or(0);
+            let damage = Damage::in_file(&self.directory, Location { file, offset }, None);
+            self.remarks.push(Item::Loss(format!("{damage}, though {INDEX} refers to it")));
+            self.damage.push(damage);
+        }
+    }
+
+    /// Takes the index's answer, and says where the journal's would have held more.
+    fn adopt(&mut self, by_index: Ledger, checkpoint: Checkpoint) {
+        self.basis = Basis::Index;
+        for (destination, shelf) in std::mem::replace(&mut self.ledger, by_index).shelves {
+            let kept = self.ledger.shelves.get(&destination);
+            let mut left_out = Vec::new();
+            if !is_topic(&destination) {
+                let gone =
+                    shelf.messages.keys().filter(|id| kept.is_none_or(|it| !it.messages.contains_key(id)));
+                left_out.push((destination.to_string(), gone.count()));
+            }
+            for (key, subscriber) in &shelf.subscribers {
+                let waits =
+                    |id| Some(kept?.subscribers.get(key)?.pending.contains(kept?.messages.get(id)?.sequence));
+                let pending =
+                    shelf.messages.iter().filter(|(_, held)| subscriber.pending.contains(held.sequence));
+                let gone = pending.filter(|&(id, _)| waits(id) != Some(true)).count();
+                left_out.push((format!("{} on {destination}", subscriber.key), gone));
+            }
+            for (whose, count) in left_out.into_iter().filter(|&(_, count)| count > 0) {
+                self.note(&format!(
+                    "messages for {whose} that are still in the journal, but consumed or removed according to \
+                     {INDEX}, were left out: {count}"
+                ));
+            }
+        }
+        let after = checkpoint.last_update.map_or(0, |at| at.file);
+        let later = self.files.lengths.range(after..).map(|(&file, _)| file);
+        let skipped = later.clone().zip(later.skip(1)).find(|&(file, next)| file + 1 != next);
+        if let Some((file, _)) = skipped.filter(|_| !checkpoint.was_closed) {
+            self.note(&format!(
+                "{} is absent, and newer than {INDEX}. Unless ActiveMQ's cleanup removed it, its messages are lost",
+                file_name(file + 1)
+            ));
+        }
+    }
+
+    fn keep_prepared(
+        &mut self,
+        transactions: BTreeMap<TransactionId, Transaction>,
+        index: Option<Checkpoint>,
+    ) {
+        let last_gap = self.files.gaps.iter().rfind(|gap| !gap.is_unfinished).map(|gap| gap.at);
+        for (id, transaction) in transactions {
+            let Some(&(_, first)) = transaction.changes.first() else { continue };
+            // The index knows that it ended, though the record of that is gone.
+            let has_ended = index.is_some_and(|it| {
+                (it.was_closed
+                    || Some(first) <= it.last_update
+                    || self.files.rewritten.contains_key(&first.file))
+                    && it.first_in_progress.is_none_or(|oldest| first < oldest)
+            });
+            match id {
+                _ if has_ended => {}
+                TransactionId::Xa(xid) if transaction.prepared_at.is_some() => {
+                    self.prepared.insert(xid, transaction);
+                }
+                _ if Some(first) < last_gap => self.remarks.push(Item::Loss(format!(
+                    "{}: the transaction that starts in {first} was rolled back, though its commit may have been \
+                     in the damaged bytes. Its sends and acknowledgements: {}",
+                    self.directory.display(),
+                    transaction.changes.len()
+                ))),
+                _ => {}
+            }
+        }
+    }
+}
+
+/// What speaks against the index, if anything does.
+fn cross_check(
+    by_index: &Ledger,
+    checkpoint: &Checkpoint,
+    saw_last_update: bool,
+    by_journal: &Ledger,
+    files: &Files,
+) -> Option<String> {
+    if let Some(at) = by_index.unseen().find(|&at| !files.lacks(at)) {
+        return Some(format!("it expects a message in {at}, where the journal has something else"));
+    }
+    if let Some(at) = checkpoint.last_update.filter(|_| !saw_last_update) {
+        let next_file = files.lengths.keys().next_back().map_or(u32::MAX, |last| last.saturating_add(1));
+        let is_likely = at.file <= next_file || by_index.unseen().any(|lost| lost.file == at.file);
+        if !files.lacks(at) || !is_likely {
+            return Some(format!("it ends with {at}, where the journal has no record"));
+        }
+    }
+    by_index.shelves.iter().find_map(|(topic, shelf)| {
+        let journaled = &by_journal.shelves.get(topic)?.subscribers;
+        let differs = shelf.subscribers.iter().any(|(key, indexed)| {
+            journaled.get(key).is_some_and(|it| it.at == indexed.at && it.info != indexed.info)
+        });
+        differs.then(|| format!("it differs from the journal about a subscription to {topic}"))
+    })
+}
