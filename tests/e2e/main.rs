@@ -4,6 +4,7 @@ mod backup;
 mod bad_frames;
 mod bench;
 mod commands;
+mod config;
 mod damage;
 mod dump;
 mod durability;

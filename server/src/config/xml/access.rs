@@ -45,7 +45,14 @@ pub(super) fn read_plugins(plugins: &mut Element, config: &mut Config) {
         config.authenticator = authenticator;
     }
     config.broker.access.rights = plugins.child("authorizationPlugin", |plugin| {
-        let rights = plugin.child("map", |map| map.child("authorizationMap", read_map)).flatten();
+        let rights = plugin.child("map", |map| {
+            map.unsupported(
+                &["cachedLDAPAuthorizationMap", "lDAPAuthorizationMap", "simpleAuthorizationMap"],
+                "CairnMQ reads rights only from this file. List them in an <authorizationMap>",
+            );
+            map.child("authorizationMap", read_map)
+        });
+        let rights = rights.flatten();
         if rights.is_none() {
             let text = "<authorizationPlugin> needs a <map> with an <authorizationMap> in it";
             plugin.say(Severity::Error, text.to_owned());
@@ -55,6 +62,7 @@ pub(super) fn read_plugins(plugins: &mut Element, config: &mut Config) {
 }
 
 fn read_simple(plugin: &mut Element) -> Vec<Module> {
+    super::wiring::refuse(plugin, &["userGroups", "userPasswords"]);
     let mut users = BTreeMap::new();
     plugin.child("users", |list| {
         list.children("authenticationUser", |entry| {
@@ -78,7 +86,12 @@ fn read_simple(plugin: &mut Element) -> Vec<Module> {
 }
 
 fn read_user(entry: &mut Element) -> Option<(String, User)> {
-    let name = entry.required("username", value::word);
+    let name = entry.required("username", |text| match text.starts_with("ENC(") {
+        true => {
+            Err(ValueError::new("it is encrypted with Jasypt, which is not supported; write the name itself"))
+        }
+        false => value::word(text),
+    });
     let groups = entry.attribute("groups", |text| Ok(list(text))).unwrap_or_default();
     if !entry.has("password") {
         entry.say(Severity::Error, "<authenticationUser> needs the attribute password".to_owned());
@@ -104,6 +117,10 @@ fn read_jaas(plugin: &mut Element, attribute: &'static str, usual_entry: &str) -
 fn read_map(map: &mut Element) -> Rights {
     let mut rights = Rights::default();
     read_group_class(map);
+    map.unsupported(
+        &["defaultEntry", "entries"],
+        "list every entry in <authorizationEntries>; `>` matches all names",
+    );
     map.child("authorizationEntries", |entries| {
         entries.children("authorizationEntry", |entry| {
             entry.unsupported(&["tempQueue", "tempTopic"], "use <tempDestinationAuthorizationEntry>");
@@ -121,7 +138,17 @@ fn read_map(map: &mut Element) -> Rights {
         });
     });
     const TEMPORARY: &str = "tempDestinationAuthorizationEntry";
-    let temporary = map.child(TEMPORARY, |wrapper| wrapper.child(TEMPORARY, read_grants)).flatten();
+    let temporary = map
+        .child(TEMPORARY, |wrapper| {
+            wrapper.child(TEMPORARY, |entry| {
+                entry.unsupported(
+                    &["queue", "tempQueue", "tempTopic", "topic"],
+                    "this entry is for all temporary destinations; remove it",
+                );
+                read_grants(entry)
+            })
+        })
+        .flatten();
     temporary
         .into_iter()
         .flatten()
@@ -130,6 +157,7 @@ fn read_map(map: &mut Element) -> Rights {
 
 fn read_grants(entry: &mut Element) -> [(Right, Vec<String>); 3] {
     read_group_class(entry);
+    super::wiring::refuse(entry, &["adminACLs", "destination", "readACLs", "writeACLs"]);
     RIGHTS.map(|(name, right)| (right, entry.attribute(name, |text| Ok(list(text))).unwrap_or_default()))
 }
 

@@ -19,19 +19,11 @@ pub(in crate::config) fn read(broker: &mut Element, config: &mut Config) {
     read_subscriber_timeout(broker, config);
     super::schedule::read(broker, config);
     super::access::read_broker(broker, config);
-    broker.child("plugins", |plugins| read_plugins(plugins, config));
+    broker.child("plugins", |plugins| super::plugins::read(plugins, config));
     broker.child("transportConnectors", |list| connectors::read(list, config));
     broker.child("sslContext", |wrapper| super::ssl_context::read(wrapper, &mut config.tls));
     note_the_meaningless(broker);
     refuse_the_absent(broker);
-}
-
-fn read_plugins(plugins: &mut Element, config: &mut Config) {
-    super::schedule::read_plugin(plugins, config);
-    super::access::read_plugins(plugins, config);
-    plugins.refuse_other_children(
-        "CairnMQ has no such plugin. Remove it only if your applications can do without",
-    );
 }
 
 fn read_subscriber_timeout(broker: &mut Element, config: &mut Config) {
@@ -78,10 +70,12 @@ fn note_the_meaningless(broker: &mut Element) {
             "taskRunnerPriority",
             "useLoggingForShutdownErrors",
             "useShutdownHook",
+            "virtualThreadTaskRunner",
             "vmConnectorURI",
         ],
         "it concerns the JVM",
     );
+    broker.no_effect(&["maxPurgedDestinationsPerSweep"], "a sweep removes every inactive destination");
     broker.no_effect(&["storeOpenWireVersion"], "the store has a format of its own");
     broker.no_effect(&["ioExceptionHandler"], "the broker always exits when its store fails");
     broker.no_effect(
@@ -111,7 +105,8 @@ fn note_the_meaningless(broker: &mut Element) {
 
 fn refuse_the_absent(broker: &mut Element) {
     const REMOVE: &str = "remove it if your applications can do without";
-    broker.only("deleteAllMessagesOnStartup", false, "remove the store's directory yourself");
+    broker.only("deleteAllMessagesOnStartup", false, "CairnMQ never empties a store as it starts. Remove it, and for an empty start use persistent=\"false\" or a new directory");
+    super::wiring::refuse(broker, &["startException"]);
     broker.only("keepDurableSubsActive", true, REMOVE);
     for name in
         ["rejectDurableConsumers", "useLocalHostBrokerName", "useMirroredQueues", "useTempMirroredQueues"]
@@ -138,7 +133,8 @@ fn refuse_the_absent(broker: &mut Element) {
             "destinationFactory",
             "enableMessageExpirationOnActiveDurableSubs",
             "jobSchedulerStore",
-            "maxPurgedDestinationsPerSweep",
+            "maxInflatedDataSize",
+            "maxUncommittedCount",
             "producerSystemUsage",
             "producerSystemUsagePortion",
             "regionBroker",

@@ -22,6 +22,8 @@ fn read_connector(element: &mut Element) -> Option<ConnectorConfig> {
     let allow_link_stealing = element.attribute("allowLinkStealing", value::boolean);
     element.no_effect(&["disableAsyncDispatch"], "dispatch never blocks a producer or another consumer");
     element.no_effect(&["enableStatusMonitor", "taskRunnerFactory"], "it tunes ActiveMQ's threads");
+    super::wiring::refuse(element, &["brokerInfo", "brokerService", "server"]);
+    element.only("autoStart", true, "remove a connector that should stay closed");
     element.no_effect(&["displayStackTrace", "warnOnRemoteClose"], "it tunes ActiveMQ's log");
     element.no_effect(
         &[

@@ -98,6 +98,12 @@ fn read_property(property: &mut Element) -> Option<(&'static str, String)> {
 
 fn describe(class: &str, given: &BTreeMap<&str, String>) -> Result<DataSource, String> {
     let get = |key| given.get(key).map(|text: &String| text.trim()).filter(|text| !text.is_empty());
+    if let Some((key, _)) = given.iter().find(|(_, text)| text.starts_with("ENC(") && text.ends_with(')')) {
+        let flag = if *key == "password" { ", or --store-password-file" } else { "" };
+        return Err(format!(
+            "an encrypted {key} is not supported. Use a ${{placeholder}} that the environment fills{flag}"
+        ));
+    }
     let text = match get("url") {
         Some(url) => url.to_owned(),
         None if class.contains("derby") && class.contains("embedded") => {
@@ -123,14 +129,8 @@ fn describe(class: &str, given: &BTreeMap<&str, String>) -> Result<DataSource, S
     if let Some(user) = get("user") {
         url.set_user(user);
     }
-    match given.get("password") {
-        Some(password) if password.starts_with("ENC(") && password.ends_with(')') => {
-            return Err("an encrypted password is not supported. Use a ${placeholder} that the environment \
-                        fills, or --store-password-file"
-                .to_owned());
-        }
-        Some(password) if !password.is_empty() => url.set_password(password),
-        _ => {}
+    if let Some(password) = given.get("password").filter(|password| !password.is_empty()) {
+        url.set_password(password);
     }
     Ok(DataSource::Url(url))
 }

@@ -54,8 +54,10 @@ fn target(text: &str) -> Result<String, ValueError> {
 /// The `<queue>` and `<topic>` children.
 fn read_names(list: &mut Element) -> Vec<Destination> {
     let mut found = Vec::new();
+    list.unsupported(&["tempQueue", "tempTopic"], "only a client makes a temporary destination; remove it");
     for (tag, kind) in KINDS {
         list.children(tag, |element| {
+            super::wiring::refuse(element, &["DLQ", "compositeDestinations", "properties"]);
             let name = if element.has("name") && !element.has("physicalName") {
                 element.attribute("name", target)
             } else {
@@ -125,6 +127,7 @@ fn read_filtered(element: &mut Element) -> Option<(Destination, Option<Selector>
     let selector = element.required("selector", |text| {
         Selector::parse(text).map_err(|cause| ValueError::new(cause.to_string()))
     });
+    super::wiring::refuse(element, &["destination", "filter"]);
     let [queue, topic] =
         KINDS.map(|(tag, kind)| element.attribute(tag, target).map(|name| Destination::new(kind, name)));
     if element.has("queue") == element.has("topic") {

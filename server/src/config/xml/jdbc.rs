@@ -72,6 +72,63 @@ fn read_statements(statements: &mut Element, config: &mut Config) {
         ],
         "each database gets the column types that suit it",
     );
+    statements.only("useExternalMessageReferences", false, "the database holds whole messages");
+    statements.unsupported(
+        &[
+            "addMessageStatement",
+            "clearDurableLastAckInTxStatement",
+            "clearXidFlagStatement",
+            "createDurableSubStatement",
+            "createLockSchemaStatements",
+            "createSchemaStatements",
+            "currentDateTimeStatement",
+            "deleteOldMessagesStatementWithPriority",
+            "deleteSubscriptionStatement",
+            "destinationMessageCountStatement",
+            "dropAckPKAlterStatementEnd",
+            "dropSchemaStatements",
+            "durableSubscriberMessageCountStatement",
+            "durableSubscriberMessageCountStatementWithPriority",
+            "findAcksPendingOutcomeStatement",
+            "findAllDestinationsStatement",
+            "findAllDurableSubMessagesStatement",
+            "findAllDurableSubsStatement",
+            "findAllMessageIdsStatement",
+            "findAllMessagesStatement",
+            "findDurableSubMessagesStatement",
+            "findDurableSubStatement",
+            "findLastSequenceIdInAcksStatement",
+            "findLastSequenceIdInMsgsStatement",
+            "findMessageByIdStatement",
+            "findMessageSequenceIdStatement",
+            "findMessageStatement",
+            "findNextMessagesByPriorityStatement",
+            "findNextMessagesStatement",
+            "findOpsPendingOutcomeStatement",
+            "findXidByIdStatement",
+            "insertDurablePriorityAckStatement",
+            "lastAckedDurableSubscriberMessageStatement",
+            "lastProducerSequenceIdStatement",
+            "leaseObtainStatement",
+            "leaseOwnerStatement",
+            "leaseUpdateStatement",
+            "lockCreateStatement",
+            "lockUpdateStatement",
+            "nextDurableSubscriberMessageStatement",
+            "removeAllMessagesStatement",
+            "removeAllSubscriptionsStatement",
+            "removeMessageStatment",
+            "selectDurablePriorityAckStatement",
+            "updateDurableLastAckInTxStatement",
+            "updateDurableLastAckStatement",
+            "updateDurableLastAckWithPriorityInTxStatement",
+            "updateDurableLastAckWithPriorityStatement",
+            "updateLastPriorityAckRowOfDurableSubStatement",
+            "updateMessageStatement",
+            "updateXidFlagStatement",
+        ],
+        "CairnMQ has tables and SQL of its own; remove it",
+    );
     statements.unsupported(
         &["durableSubAcksTableName", "lockTableName", "messageTableName"],
         "the tables have fixed names; set them apart with tablePrefix",
@@ -79,6 +136,9 @@ fn read_statements(statements: &mut Element, config: &mut Config) {
 }
 
 fn note_the_meaningless(store: &mut Element) {
+    super::wiring::refuse(store, &["brokerName", "brokerService", "ds", "usageManager"]);
+    store.no_effect(&["scheduledThreadPoolExecutor"], "it concerns the JVM");
+    store.no_effect(&["stopOnError"], "the broker decides by itself when its store has failed");
     store.no_effect(&["adapter"], "the URL decides the dialect");
     store.no_effect(&["wireFormat"], "the store has a format of its own");
     store.no_effect(

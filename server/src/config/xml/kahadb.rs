@@ -24,10 +24,17 @@ pub(super) fn read_multiple(store: &mut Element, config: &mut Config) {
         &["checkForCorruption", "journalCleanupInterval", "journalMaxFileLength", "journalWriteBatchSize"],
         "it concerns the log of transactions across journals, which one journal does not need",
     );
+    super::wiring::refuse(store, &["brokerName", "brokerService", "transactionStore", "usageManager"]);
+    store.no_effect(&["scheduledThreadPoolExecutor"], "it concerns the JVM");
+    store.no_effect(&["stopOnError"], "the broker always exits when its store fails");
     store.child("filteredPersistenceAdapters", |list| {
         let is_alone = list.count("filteredKahaDB") == 1;
         list.children("filteredKahaDB", |filtered| {
-            filtered.no_effect(&["destination", "perDestination", "queue", "topic"], "all share one journal");
+            filtered.no_effect(
+                &["destination", "perDestination", "queue", "tempQueue", "tempTopic", "topic"],
+                "all share one journal",
+            );
+            super::wiring::refuse(filtered, &["adapter", "template"]);
             filtered.unsupported(&["usage"], "limit the one journal with <storeUsage> in <systemUsage>");
             filtered.child("persistenceAdapter", |adapter| {
                 adapter.child("kahaDB", |kahadb| read_filtered(kahadb, is_alone, config))
@@ -115,6 +122,7 @@ fn refuse_the_absent(kahadb: &mut Element) {
         &[
             "brokerName",
             "brokerService",
+            "dataFileFactory",
             "purgeRecoveredXATransactionStrategy",
             "transactionIdTransformer",
             "usageManager",

@@ -41,6 +41,7 @@ pub(super) fn read_for_database(store: &mut Element, config: &mut Config) {
 
 fn read_database_locker(wrapper: &mut Element, config: &mut Config) {
     wrapper.unsupported(&["shared-file-locker"], "a database is locked by a lease in it; remove the locker");
+    wrapper.unsupported(&["transact-database-locker"], "use <lease-database-locker>");
     wrapper.child("lease-database-locker", |locker| {
         read_database_common(locker, config);
         config.sql.lease = locker.attribute("lockAcquireSleepInterval", lease);
@@ -74,6 +75,7 @@ fn read_database_common(locker: &mut Element, config: &mut Config) {
 
 fn read_common(locker: &mut Element, config: &mut Config) {
     read_fail_if_locked(locker, config);
+    super::wiring::refuse(locker, &["lockable"]);
     locker.no_effect(&["name"], "a locker needs no name");
 }
 

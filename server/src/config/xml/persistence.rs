@@ -53,6 +53,8 @@ fn read_adapter(adapter: &mut Element, folders: &Folders, config: &mut Config) {
         adapter.child("amqPersistenceAdapter", |store| read_amq(store, folders, config)),
         adapter.child("memoryPersistenceAdapter", |store| {
             store.no_effect(&["createTransactionStore"], "every store has transactions");
+            super::wiring::refuse(store, &["brokerName", "usageManager"]);
+            store.no_effect(&["directory", "useExternalMessageReferences"], "this store writes no file");
             config.store_choice = StoreChoice::Memory;
         }),
     ];
@@ -62,6 +64,10 @@ fn read_adapter(adapter: &mut Element, folders: &Folders, config: &mut Config) {
     }
     adapter
         .unsupported(&["journalPersistenceAdapter"], "replace it with <journaledJDBC dataSource=\"#ID\"/>");
+    adapter.unsupported(
+        &["journalPersistenceAdapter"],
+        "use <journalPersistenceAdapterFactory> with a dataSource",
+    );
     adapter.unsupported(
         &["replicatedLevelDB"],
         "let brokers share a replicated database with <jdbcPersistenceAdapter>, or use <levelDB> for one broker",

@@ -4,7 +4,7 @@
 //! called `${...}` would look empty.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::config::value::{self, ValueError};
 
@@ -14,8 +14,11 @@ const MAX_EXPANSIONS: usize = 64;
 pub(in crate::config) type Variables = HashMap<String, String>;
 
 pub(super) struct Placeholders {
-    /// From property files. As in Spring, these come first.
+    /// From property files. As in Spring, these come first unless they yield.
     pub(super) properties: Variables,
+    pub(super) files_yield: bool,
+    /// A property file that was listed, and is the likely reason if a value is lacking.
+    pub(super) missing_file: Option<PathBuf>,
     directories: Variables,
     environment: Variables,
 }
@@ -40,7 +43,13 @@ impl Placeholders {
         let data = given("activemq.data").unwrap_or_else(|| format!("{base}/data"));
         let directories = [("home", home), ("base", base), ("conf", conf), ("data", data)]
             .map(|(name, path)| (format!("activemq.{name}"), path));
-        Self { properties: Variables::new(), directories: directories.into(), environment }
+        Self {
+            properties: Variables::new(),
+            files_yield: false,
+            missing_file: None,
+            directories: directories.into(),
+            environment,
+        }
     }
 
     pub(super) fn expand(&self, text: &str) -> Result<String, ValueError> {
@@ -75,8 +84,9 @@ impl Placeholders {
     }
 
     fn lookup(&self, name: &str) -> Option<&str> {
-        let sources = [&self.properties, &self.directories, &self.environment];
-        sources.into_iter().find_map(|source| source.get(name)).map(String::as_str)
+        let (filed, given) =
+            (self.properties.get(name), self.directories.get(name).or(self.environment.get(name)));
+        if self.files_yield { given.or(filed) } else { filed.or(given) }.map(String::as_str)
     }
 
     fn undefined(&self, name: &str) -> ValueError {
@@ -84,9 +94,12 @@ impl Placeholders {
             name,
             self.directories.keys().chain(self.properties.keys()).map(String::as_str),
         );
+        let file = match &self.missing_file {
+            Some(path) => format!("the property file {path:?}, which is missing"),
+            None => "a property file that the configuration lists".to_owned(),
+        };
         ValueError::new(format!(
-            "${{{}}} has no value; set it in the environment, or in a property file that the configuration \
-             lists{hint}",
+            "${{{}}} has no value; set it with --define, in the environment, or in {file}{hint}",
             name.escape_debug()
         ))
     }

@@ -100,7 +100,14 @@ fn note_the_meaningless(entry: &mut Element) {
     );
     entry.no_effect(&["optimizedDispatch"], "it tunes ActiveMQ's threads");
     entry.no_effect(&["blockedProducerWarningInterval"], "it tunes ActiveMQ's log");
-    entry.no_effect(&["useTopicSubscriptionInflightStats"], "CairnMQ has no JMX");
+    entry.no_effect(
+        &[
+            "advancedMessageStatisticsEnabled",
+            "advancedNetworkStatisticsEnabled",
+            "useTopicSubscriptionInflightStats",
+        ],
+        "CairnMQ has no JMX",
+    );
     entry.no_effect(
         &["enableAudit", "maxAuditDepth", "maxProducersToAudit", "maxQueueAuditDepth"],
         "maxFailoverProducersToTrack and failoverProducersAuditDepth apply to all destinations",
@@ -115,5 +122,6 @@ fn note_the_meaningless(entry: &mut Element) {
 fn refuse_the_absent(entry: &mut Element) {
     const REMOVE: &str = "remove it if your applications can do without";
     entry.unsupported(&["destination"], "replace it with queue or topic");
-    entry.unsupported(&["maxDestinations", "storeUsageHighWaterMark"], REMOVE);
+    entry.only("allowTempDestinationStealing", false, REMOVE);
+    entry.unsupported(&["maxDestinations", "messageInterceptorStrategy", "storeUsageHighWaterMark"], REMOVE);
 }

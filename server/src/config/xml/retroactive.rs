@@ -31,6 +31,7 @@ fn read_one(wrapper: &mut Element, found: Option<Recovery>) -> Recovery {
     let given = [
         found,
         wrapper.child("fixedSizedSubscriptionRecoveryPolicy", |policy| {
+            super::wiring::refuse(policy, &["broker", "buffer"]);
             policy.no_effect(&["useSharedBuffer"], "each topic has a buffer of its own");
             Recovery::Size(policy.attribute("maximumSize", value::parse_size).unwrap_or(DEFAULT_BYTES))
         }),

@@ -36,6 +36,7 @@ pub(super) fn read_plugin(plugins: &mut Element, config: &mut Config) {
                 "<redeliveryPlugin> needs schedulerSupport=\"true\" on <broker>".into(),
             );
         }
+        super::wiring::refuse(element, &["adminConnectionContext", "next"]);
         let mut plugin = Redelivery::default();
         let mut switch = |name| element.attribute(name, value::boolean).unwrap_or(true);
         plugin.fallback_to_dead_letter = switch("fallbackToDeadLetter");
@@ -107,6 +108,7 @@ fn read_policy(entry: &mut Element) -> RedeliveryPolicy {
     } else {
         entry.no_effect(&["collisionAvoidancePercent"], "useCollisionAvoidance is off");
     }
+    entry.unsupported(&["destination"], "replace it with queue or topic");
     entry.no_effect(&["preDispatchCheck"], "it is a setting of clients");
     policy
 }

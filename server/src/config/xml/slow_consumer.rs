@@ -80,6 +80,7 @@ fn read_abort_options(element: &mut Element) -> AbortStrategy {
     strategy.max_slow_count =
         element.attribute("maxSlowCount", optional_count).flatten().filter(|&it| it > 0);
     strategy.abort_connection = element.attribute("abortConnection", value::boolean).unwrap_or(false);
+    super::wiring::refuse(element, &["brokerService"]);
     element.no_effect(&["name"], "CairnMQ has no JMX");
     element.no_effect(
         &["ignoreNetworkConsumers", "ignoreNetworkSubscriptions"],

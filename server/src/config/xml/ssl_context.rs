@@ -8,15 +8,16 @@ use crate::config::{Severity, TlsConfig, value};
 pub(super) fn read(wrapper: &mut Element, config: &mut TlsConfig) {
     let read = wrapper.child("sslContext", |context| {
         config.key_store = file(context, "keyStore");
-        config.key_store_password = context.hidden("keyStorePassword");
+        config.key_store_password = password(context, "keyStorePassword");
         config.trust_store = file(context, "trustStore");
-        config.trust_store_password = context.hidden("trustStorePassword");
+        config.trust_store_password = password(context, "trustStorePassword");
         config.revocations = file(context, "crlPath");
         let key_password = context.hidden("keyStoreKeyPassword");
         if key_password.is_some() && key_password != config.key_store_password {
             let text = "keyStoreKeyPassword has no effect: keyStorePassword opens a PKCS#12 file and its key";
             context.say(Severity::Warning, text.to_owned());
         }
+        super::wiring::refuse(context, &["SSLContext", "keyManagers", "secureRandom", "trustManagers"]);
         context.no_effect(&["keyStoreType", "trustStoreType"], "a file's content shows its type");
         context
             .no_effect(&["protocol"], "a connector's transport.enabledProtocols picks the versions of TLS");
@@ -26,6 +27,18 @@ pub(super) fn read(wrapper: &mut Element, config: &mut TlsConfig) {
         );
     });
     wrapper.one_of([read]);
+}
+
+fn password(context: &mut Element, attribute: &'static str) -> Option<String> {
+    let password = context.hidden(attribute)?;
+    if password.starts_with("ENC(") && password.ends_with(')') {
+        let advice = "Use a ${placeholder} that the environment fills";
+        context.say(
+            Severity::Error,
+            format!("{attribute} is encrypted with Jasypt, which is not supported. {advice}"),
+        );
+    }
+    Some(password)
 }
 
 /// As in ActiveMQ: a `file:` URL, a path, or else a name on the class path, which is the configuration's folder.

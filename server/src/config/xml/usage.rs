@@ -45,6 +45,7 @@ pub(super) fn read(wrapper: &mut Element, config: &mut Config) -> SendFail {
         config.store_usage = read_limit(usage, "storeUsage", read_disk);
         config.temp_usage = read_limit(usage, "tempUsage", read_disk);
         usage.no_effect(&["jobSchedulerUsage"], "scheduled messages count against storeUsage");
+        super::wiring::refuse(usage, &["sendFailIfNoSpaceExplicitySet"]);
         usage.no_effect(&["checkLimitsLogLevel"], "it tunes ActiveMQ's log");
         note_the_meaningless(usage);
         usage.unsupported(&["adapter", "jobSchedulerStore", "parent", "tempStore"], "remove it");
@@ -59,6 +60,7 @@ pub(super) fn read(wrapper: &mut Element, config: &mut Config) -> SendFail {
 fn read_limit<T>(usage: &mut Element, name: &'static str, read: fn(&mut Element) -> Option<T>) -> Option<T> {
     let read_inner = |element: &mut Element| {
         note_the_meaningless(element);
+        super::wiring::refuse(element, &["percentUsage", "usage"]);
         element.no_effect(&["percentUsageMinDelta", "pollingTime"], "usage is counted as it changes");
         element
             .unsupported(&["limiter", "parent", "portion", "store", "usagePortion"], "set `limit` instead");

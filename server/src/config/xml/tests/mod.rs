@@ -1,8 +1,11 @@
 mod access;
 mod advisories;
 mod limits;
+mod manual;
 mod routing;
+mod samples;
 mod schedule;
+mod spring;
 mod stores;
 mod strategies;
 
@@ -344,15 +347,5 @@ fn no_mangled_file_panics() {
         if let Err(error) = read_in(folder.path(), bytes, &[]) {
             assert!(error.notices().iter().all(|notice| notice.position.is_some()), "seed {seed}: {error}");
         }
-    }
-}
-
-#[test]
-fn the_manual_lists_every_store_setting_with_its_default() {
-    let manual = include_str!("../../../../../docs/configuration.md");
-    for setting in StoreSetting::ALL {
-        let row = manual.lines().find(|line| line.starts_with(&format!("| `{}` |", setting.name)));
-        let default = format!("| `{}` |", setting.get(&Config::default()));
-        assert!(row.is_some_and(|row| row.contains(&default)), "{} lacks {default}", setting.name);
     }
 }
