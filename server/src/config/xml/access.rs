@@ -46,11 +46,11 @@ pub(super) fn read_plugins(plugins: &mut Element, config: &mut Config) {
     }
     config.broker.access.rights = plugins.child("authorizationPlugin", |plugin| {
         let rights = plugin.child("map", |map| {
-            map.unsupported(
-                &["cachedLDAPAuthorizationMap", "lDAPAuthorizationMap", "simpleAuthorizationMap"],
+            let rights = map.child("authorizationMap", read_map);
+            map.refuse_other_children(
                 "CairnMQ reads rights only from this file. List them in an <authorizationMap>",
             );
-            map.child("authorizationMap", read_map)
+            rights
         });
         let rights = rights.flatten();
         if rights.is_none() {
