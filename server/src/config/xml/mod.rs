@@ -39,8 +39,8 @@ mod wiring;
 use std::cell::RefCell;
 use std::path::Path;
 
-pub(super) use self::configurer::load as load_properties;
 pub(super) use self::broker::read as read_broker;
+pub(super) use self::configurer::load as load_properties;
 use self::cursor::Reading;
 pub(super) use self::cursor::{ACTIVEMQ, Element, SPRING};
 use self::placeholders::Placeholders;
