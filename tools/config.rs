@@ -25,7 +25,7 @@ pub(crate) enum ConfigCommand {
 
 #[derive(clap::Args)]
 pub(crate) struct FileArgs {
-    /// The configuration, such as conf/activemq.xml
+    /// The configuration, such as conf/activemq.xml or cairnmq.toml
     file: PathBuf,
     #[command(flatten)]
     defines: Defines,

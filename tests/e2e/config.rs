@@ -1,4 +1,4 @@
-//! `cairnmq config check`, and that `run` agrees with it.
+//! `cairnmq config`, and that `run` agrees with it.
 
 use std::fs;
 use std::path::Path;
@@ -34,6 +34,21 @@ fn check_accepts_what_runs_and_creates_nothing() {
 }
 
 #[test]
+fn convert_prints_only_toml_and_a_broker_runs_on_it() {
+    let folder = temp_dir();
+    write(folder.path(), "tcp://127.0.0.1:0", "");
+
+    let toml = run(folder.path(), "config convert activemq.xml --define name=west").success();
+
+    assert_eq!(toml, "brokerName = \"${name}\"\n\n[[transportConnector]]\nuri = \"tcp://127.0.0.1:0\"\n");
+    fs::write(folder.path().join("cairnmq.toml"), toml).unwrap();
+    let mut broker = Process::start(folder.path(), "run --config cairnmq.toml --define name=east");
+    assert!(broker.watch_log(|log| log.find("listening on")).is_some());
+    broker.end_with(Signal::TERM).success();
+    assert!(folder.path().join("activemq-data/east/KahaDB").is_dir());
+}
+
+#[test]
 fn check_refuses_what_run_refuses() {
     let rights =
         "<plugins><authorizationPlugin><map><authorizationMap/></map></authorizationPlugin></plugins>";
@@ -46,7 +61,7 @@ fn check_refuses_what_run_refuses() {
     ] {
         let folder = temp_dir();
         write(folder.path(), uri, children);
-        for command in ["config check", "run --config"] {
+        for command in ["config check", "config convert", "run --config"] {
             let ended = run(folder.path(), &format!("{command} activemq.xml --define name=a"));
             assert_eq!(ended.status.code(), Some(1), "{ended:#?}");
             assert!(ended.stdout.contains(cause) || ended.stderr.contains(cause), "{ended:#?}");

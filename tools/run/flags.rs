@@ -38,7 +38,7 @@ pub(crate) struct RunArgs {
     /// Exit if another broker has the store, rather than wait as its slave
     #[arg(long)]
     fail_if_locked: bool,
-    /// An activemq.xml to take the settings from
+    /// An activemq.xml or cairnmq.toml to take the settings from
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     #[command(flatten)]

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use super::xml::{self, Node, Variables};
+use super::xml::{self, Accepted, Node, Variables};
 use super::{Config, ConfigError, Notice, Severity, toml};
 
 /// Reads a file of either syntax, and returns its tree too.
-pub(super) fn read(file: &Path, variables: Variables) -> Result<(Node, Config, Vec<Notice>), ConfigError> {
+pub(super) fn read(file: &Path, variables: Variables) -> Result<(Node, Accepted), ConfigError> {
     let bytes = xml::read_file(file)?;
     let text = xml::decode(&bytes);
     let has_extension = |wanted| file.extension().is_some_and(|it| it.eq_ignore_ascii_case(wanted));
@@ -26,7 +26,7 @@ pub(super) fn read(file: &Path, variables: Variables) -> Result<(Node, Config, V
         let outcome = xml::read(file, &text, &root, variables, xml::read_root);
         (root, outcome)
     };
-    outcome.map(|(config, notices)| (root, config, notices))
+    outcome.map(|accepted| (root, accepted))
 }
 
 /// The TOML that says what `file` does. It is read back, as if it lay in that file's place, before it is returned.
@@ -34,13 +34,13 @@ pub(super) fn convert(
     file: &Path,
     variables: Variables,
 ) -> Result<(String, Config, Vec<Notice>), ConfigError> {
-    let (root, config, notices) = read(file, variables.clone())?;
-    let text = toml::print(&root, &config);
+    let (root, accepted) = read(file, variables.clone())?;
+    let text = toml::print(&root, &accepted);
     let read_back = toml::parse(file, &text).and_then(|root| toml::read(file, &text, &root, variables));
-    if !read_back.is_ok_and(|(same, _)| same == config) {
+    if !read_back.is_ok_and(|same| same.config == accepted.config) {
         let text =
             "its TOML would not give the same settings. Keep using this file, and report this as a bug";
         return Err(Notice::new(Severity::Error, text).at(file, None).into());
     }
-    Ok((text, config, notices))
+    Ok((text, accepted.config, accepted.notices))
 }

@@ -96,7 +96,7 @@ impl Config {
         file: &Path,
         variables: impl IntoIterator<Item = (String, String)>,
     ) -> Result<(Self, Vec<Notice>), ConfigError> {
-        file::read(file, variables.into_iter().collect()).map(|(_, config, notices)| (config, notices))
+        file::read(file, variables.into_iter().collect()).map(|(_, it)| (it.config, it.notices))
     }
 
     /// Like [`Config::read`], and first returns the TOML that gives the same settings if it is saved beside `file`.

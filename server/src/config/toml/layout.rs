@@ -5,6 +5,7 @@
 /// The key of the file's outermost table.
 pub(super) const TOP: &str = "";
 pub(super) const PROPERTY_FILES: &str = "propertyFiles";
+pub(super) const ENVIRONMENT_FIRST: &str = "environmentFirst";
 pub(super) const DATA_SOURCE: &str = "dataSource";
 pub(super) const PHYSICAL_NAME: &str = "physicalName";
 

@@ -11,15 +11,13 @@ pub(super) mod tests;
 
 use std::path::Path;
 
-use self::layout::PROPERTY_FILES;
-use super::xml::{self, Element, Node, Positions, Variables, Verdict};
+use self::layout::{ENVIRONMENT_FIRST, PROPERTY_FILES};
+use super::xml::{self, Accepted, Element, Node, Positions, Variables, Verdict};
 use super::{Config, ConfigError, HttpConfig, Notice, Severity, value};
 
-type Outcome = Result<(Config, Vec<Notice>), ConfigError>;
-
-/// The TOML for a tree that has been read as `config`.
-pub(super) fn print(root: &Node, config: &Config) -> String {
-    print::print(root, &property_files(root), config.http.is_some())
+/// The TOML for a tree that has been read.
+pub(super) fn print(root: &Node, accepted: &Accepted) -> String {
+    print::print(root, &property_files(root), accepted)
 }
 
 pub(super) fn parse(file: &Path, text: &str) -> Result<Node, ConfigError> {
@@ -28,17 +26,24 @@ pub(super) fn parse(file: &Path, text: &str) -> Result<Node, ConfigError> {
     })
 }
 
-pub(super) fn read(file: &Path, text: &str, root: &Node, variables: Variables) -> Outcome {
+pub(super) fn read(
+    file: &Path,
+    text: &str,
+    root: &Node,
+    variables: Variables,
+) -> Result<Accepted, ConfigError> {
     let mut outcome = xml::read(file, text, root, variables, read_top);
-    let (Ok((_, notices)) | Err(ConfigError { notices })) = &mut outcome;
+    let (Ok(Accepted { notices, .. }) | Err(ConfigError { notices })) = &mut outcome;
     for notice in notices {
         notice.text = reword(&notice.text);
     }
     outcome
 }
 
-/// The top level is `<broker>`, with two keys for what XML has around it.
+/// The top level is `<broker>`, with keys for what XML has around it.
 fn read_top(top: &mut Element, config: &mut Config) {
+    let files_yield = top.attribute(ENVIRONMENT_FIRST, value::boolean) == Some(true);
+    xml::let_files_yield(top, files_yield);
     top.children(PROPERTY_FILES, |file| {
         if let Some(location) = file.attribute("value", value::word) {
             xml::load_properties(file, &location);
@@ -59,9 +64,11 @@ fn property_files(node: &Node) -> Vec<&str> {
     let applied = node.children.iter().filter(|child| child.verdict.get() == Verdict::Applied);
     let found = applied.flat_map(|child| match (child.name.as_str(), child.attribute("name")) {
         (PROPERTY_FILES, _) | ("property", Some("location" | "locations")) => values(child),
-        ("property-placeholder", _) => {
-            child.attribute("location").into_iter().flat_map(|list| list.split(',').map(str::trim)).collect()
-        }
+        ("property-placeholder", _) => child
+            .attribute("location")
+            .into_iter()
+            .flat_map(|list| list.split_terminator(',').map(str::trim))
+            .collect(),
         ("bean", _) => property_files(child),
         _ => Vec::new(),
     });

@@ -2,8 +2,8 @@
 //!
 //! Invariant: values are printed as the file has them, so nothing that a placeholder stands for is shown.
 
-use super::layout::{self, DATA_SOURCE, PHYSICAL_NAME, PROPERTY_FILES, Shortcut, TOP};
-use crate::config::xml::{ACTIVEMQ, Node, Verdict};
+use super::layout::{self, DATA_SOURCE, ENVIRONMENT_FIRST, PHYSICAL_NAME, PROPERTY_FILES, Shortcut, TOP};
+use crate::config::xml::{ACTIVEMQ, Accepted, Node, Verdict};
 
 /// These are arrays even when there is one, so that the next is easy to add.
 const LISTS: &str = "transportConnector policyEntry virtualTopic compositeQueue compositeTopic \
@@ -31,14 +31,17 @@ impl<'a> Table<'a> {
     }
 }
 
-pub(super) fn print(root: &Node, property_files: &[&str], has_http: bool) -> String {
+pub(super) fn print(root: &Node, property_files: &[&str], accepted: &Accepted) -> String {
     let broker = root.children.iter().find(|it| it.is(ACTIVEMQ, "broker")).unwrap_or(root);
     let mut top = table(root, TOP, broker);
-    if has_http && broker.attribute("http").is_none() {
+    if accepted.config.http.is_some() && broker.attribute("http").is_none() {
         top.set("http", "true".to_owned());
     }
     if !property_files.is_empty() {
         top.set(PROPERTY_FILES, array(property_files));
+        if accepted.files_yield && broker.attribute(ENVIRONMENT_FIRST).is_none() {
+            top.set(ENVIRONMENT_FIRST, "true".to_owned());
+        }
     }
     let mut out = String::new();
     write_section(&mut out, "", &top);

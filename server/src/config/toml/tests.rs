@@ -3,8 +3,7 @@ use std::path::Path;
 
 use cairn_broker::Destination;
 
-use super::Outcome;
-use crate::config::{Config, StoreChoice};
+use crate::config::{Config, ConfigError, Notice, StoreChoice};
 
 const MANUAL: &str = include_str!("../../../../docs/toml.md");
 
@@ -25,7 +24,7 @@ fn variables() -> [(String, String); 2] {
         .map(|(name, value)| (name.into(), value.into()))
 }
 
-fn read_as(name: &str, bytes: impl AsRef<[u8]>) -> Outcome {
+fn read_as(name: &str, bytes: impl AsRef<[u8]>) -> Result<(Config, Vec<Notice>), ConfigError> {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join(name), bytes).unwrap();
     Config::read(&folder.path().join(name), variables())
@@ -142,6 +141,28 @@ uri = "tcp://localhost:1"
     assert_eq!(toml, expected);
     assert!(matches!(config.store_choice, StoreChoice::Sql(Some(_))));
     assert_round_trip(&file, std::iter::empty(), &config);
+}
+
+#[test]
+fn converting_keeps_whether_the_environment_or_a_property_file_wins() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("activemq.xml");
+    fs::write(folder.path().join("a.properties"), "name=filed").unwrap();
+    for (local_override, expected) in [(true, "filed"), (false, "given")] {
+        let xml = format!(
+            "<beans xmlns='http://www.springframework.org/schema/beans'>
+               <property-placeholder xmlns='http://www.springframework.org/schema/context'
+                 location='classpath:a.properties' local-override='{local_override}'/>
+               <broker xmlns='http://activemq.apache.org/schema/core' brokerName='${{name}}'/>
+             </beans>"
+        );
+        fs::write(&file, xml).unwrap();
+        // Converted where nothing competes with the file, and used where something does.
+        let beside = folder.path().join("cairnmq.toml");
+        fs::write(&beside, Config::convert(&file, []).unwrap().0).unwrap();
+        let (config, _) = Config::read(&beside, [("name".into(), "given".into())]).unwrap();
+        assert_eq!(config.broker.name, expected);
+    }
 }
 
 #[test]

@@ -31,7 +31,7 @@ pub(super) fn read(beans: &mut Element) {
 
 fn read_element(element: &mut Element) {
     let files_yield = element.attribute("local-override", value::boolean) != Some(true);
-    element.reading.placeholders.borrow_mut().files_yield = files_yield;
+    let_files_yield(element, files_yield);
     for location in element.attribute("location", value::word).unwrap_or_default().split_terminator(',') {
         load(element, location.trim());
     }
@@ -77,7 +77,11 @@ fn read_bean(bean: &mut Element, mut files_yield: bool) {
         };
         property.dismiss_whole(severity, format!("the property {name:?} {verdict}"));
     });
-    bean.reading.placeholders.borrow_mut().files_yield = files_yield;
+    let_files_yield(bean, files_yield);
+}
+
+pub(in crate::config) fn let_files_yield(element: &Element, files_yield: bool) {
+    element.reading.placeholders.borrow_mut().files_yield = files_yield;
 }
 
 fn read_locations(property: &mut Element) {

@@ -40,7 +40,7 @@ use std::cell::RefCell;
 use std::path::Path;
 
 pub(super) use self::broker::read as read_broker;
-pub(super) use self::configurer::load as load_properties;
+pub(super) use self::configurer::{let_files_yield, load as load_properties};
 use self::cursor::Reading;
 pub(super) use self::cursor::{ACTIVEMQ, Element, SPRING};
 use self::placeholders::Placeholders;
@@ -63,6 +63,14 @@ pub(super) fn parse(file: &Path, text: &str) -> Result<Node, Notice> {
     Ok(Node::from_xml(syntax::parse(text).map_err(fault)?.root_element()))
 }
 
+/// A file that was accepted.
+pub(super) struct Accepted {
+    pub(super) config: Config,
+    pub(super) notices: Vec<Notice>,
+    /// Whether placeholders look in the environment before the property files.
+    pub(super) files_yield: bool,
+}
+
 /// Reads the tree that was parsed from `text`, beginning with `read_root`.
 pub(super) fn read(
     file: &Path,
@@ -70,7 +78,7 @@ pub(super) fn read(
     root: &Node,
     environment: Variables,
     read_root: fn(&mut Element, &mut Config),
-) -> Result<(Config, Vec<Notice>), ConfigError> {
+) -> Result<Accepted, ConfigError> {
     // A pipe has no real path.
     let place = file
         .canonicalize()
@@ -85,7 +93,8 @@ pub(super) fn read(
     notices.sort_by_key(|(offset, _)| *offset);
     let mut positions = Positions::new(text);
     let placed = notices.into_iter().map(|(offset, notice)| notice.at(file, Some(positions.at(offset))));
-    Ok((config, ConfigError::unless_harmless(placed.collect())?))
+    let notices = ConfigError::unless_harmless(placed.collect())?;
+    Ok(Accepted { config, notices, files_yield: reading.placeholders.into_inner().files_yield })
 }
 
 pub(super) fn read_root(root: &mut Element, config: &mut Config) {
