@@ -166,6 +166,26 @@ fn converting_keeps_whether_the_environment_or_a_property_file_wins() {
 }
 
 #[test]
+fn keys_for_tls_convert_with_their_passwords_as_they_are_written() {
+    let xml = r#"<broker xmlns="http://activemq.apache.org/schema/core"><sslContext>
+      <sslContext keyStore="a.p12" keyStorePassword="${SHOP_PASSWORD}" keyStoreType="pkcs12"
+        trustStore="file:C:\keys\b.p12" trustStorePassword="0&quot;é&#10;&#127;"/>
+    </sslContext></broker>"#;
+    let expected = r#"[sslContext]
+keyStore = "a.p12"
+keyStorePassword = "${SHOP_PASSWORD}"
+trustStore = "file:C:\\keys\\b.p12"
+trustStorePassword = "0\"é\n\u007f"
+"#;
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("activemq.xml");
+    fs::write(&file, xml).unwrap();
+    let (toml, config, _) = Config::convert(&file, variables()).unwrap();
+    assert_eq!(toml, expected);
+    assert_round_trip(&file, variables().into_iter(), &config);
+}
+
+#[test]
 fn several_interceptors_keep_their_order() {
     let toml = "[[destinationInterceptors.virtualDestinationInterceptor]]\n\
                 virtualDestinations.compositeQueue = { name = 'a', forwardTo.queue = 'b' }\n\

@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use super::{Outcome, SPRING, assert_refused, broker, connector, kahadb, read};
-use crate::config::{Config, Severity};
+use super::{Outcome, SPRING, assert_refused, broker, connector, kahadb, read, read_in};
+use crate::config::Severity;
 
 const PLAIN: &str = "org.springframework.beans.factory.config.PropertyPlaceholderConfigurer";
 const JASYPT: &str = "org.jasypt.spring4.properties.EncryptablePropertyPlaceholderConfigurer";
@@ -16,9 +16,7 @@ fn bean(class: &str, more: &str) -> String {
 fn read_with(xml: &str, configurer: &str, properties: &str) -> Outcome {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("site.properties"), properties).unwrap();
-    let file = folder.path().join("activemq.xml");
-    fs::write(&file, xml.replace("</beans>", &format!("{configurer}</beans>"))).unwrap();
-    Config::read(&file, [("store".to_owned(), "given".to_owned())])
+    read_in(folder.path(), xml.replace("</beans>", &format!("{configurer}</beans>")), &[("store", "given")])
 }
 
 #[test]
