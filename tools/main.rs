@@ -6,6 +6,7 @@ mod check;
 mod config;
 mod defines;
 mod dump;
+mod import;
 mod inspect;
 mod lines;
 mod load;
@@ -66,6 +67,8 @@ enum Command {
     Dump(dump::DumpArgs),
     /// Read a dump into a store, or send it to a running broker
     Load(load::LoadArgs),
+    /// Carry ActiveMQ's stored messages over into a new store
+    Import(import::ImportArgs),
     /// Measure throughput and latency, in a scratch folder
     Bench(bench::BenchArgs),
 }
@@ -89,6 +92,7 @@ impl Command {
             Self::Repair(args) => repair::run(&args),
             Self::Dump(args) => dump::run(args),
             Self::Load(args) => load::run(args),
+            Self::Import(args) => return import::run(&args),
             Self::Bench(args) => bench::run(args),
         }
         .map(|()| ExitCode::SUCCESS)

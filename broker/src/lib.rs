@@ -33,6 +33,7 @@
 //! # Ok::<(), store::StoreError>(())
 //! ```
 
+mod builder;
 mod config;
 mod core;
 mod engine;
@@ -45,6 +46,7 @@ mod selector;
 mod simulation;
 pub mod store;
 
+pub use builder::StoreBuilder;
 pub use config::{AbortStrategy, AckPatience, Eviction, PendingLimit, SlowConsumerPolicy};
 pub use config::{AccessConfig, Principal, Right, Rights};
 pub use config::{AdvisoryConfig, AdvisoryPolicy, Recovery, RetroactivePolicy};

@@ -14,6 +14,7 @@ use anyhow::{Result, ensure};
 use cairn_broker::Destination;
 use cairn_broker::store::offline::History;
 use cairn_broker::store::{Limit, MAX_KEY_BYTES, Store};
+use cairn_server::activemq::kahadb::is_kahadb;
 
 use self::messages::Messages;
 use self::output::Output;
@@ -34,7 +35,7 @@ To get back what was consumed or purged by mistake:
   cairnmq load orders.jsonl --into cairnmq-data --only-consumed"
 )]
 pub(crate) struct DumpArgs {
-    /// The store's directory, or a postgres://, mysql:// or sqlite:// URL
+    /// The store's directory, one of ActiveMQ's KahaDB, or a postgres://, mysql:// or sqlite:// URL
     #[arg(value_name = "STORE")]
     store: PathBuf,
     #[command(flatten)]
@@ -83,7 +84,22 @@ impl Filter {
 }
 
 pub(crate) fn run(args: DumpArgs) -> Result<()> {
-    let location = Location::find(&args.store, &args.database)?;
+    let mut location = Location::find(&args.store, &args.database)?;
+    let (imported, mut losses) = (crate::inspect::output::scratch()?, 0);
+    if is_kahadb(&args.store) {
+        ensure!(
+            !args.consumed,
+            "--consumed needs a journal store of CairnMQ's, and {location} is ActiveMQ's"
+        );
+        location = Location::Journal(imported.path().join("store"));
+        let report = crate::import::import(std::slice::from_ref(&args.store), None, &location)?;
+        report
+            .notes
+            .iter()
+            .chain(&report.losses)
+            .for_each(|it| tracing::warn!("{}", it.replace(char::is_control, " ")));
+        losses = report.loss_count;
+    }
     let is_journal = matches!(location, Location::Journal(_));
     ensure!(is_journal || !args.consumed, "--consumed needs a journal store: {location} keeps no history");
     let scratch = crate::inspect::output::scratch()?;
@@ -116,7 +132,10 @@ pub(crate) fn run(args: DumpArgs) -> Result<()> {
     }
     let next = format!(". Run `cairnmq check {}` to see what is affected", args.store.display());
     let next = if is_journal { &next } else { "" };
-    ensure!(summary.damaged == 0, "the dump lacks what is damaged, and holds all the rest{next}");
+    ensure!(
+        summary.damaged == 0 && losses == 0,
+        "the dump lacks what is damaged, and holds all the rest{next}"
+    );
     Ok(())
 }
 

@@ -14,12 +14,12 @@ use cairn_broker::store::{
     SubscriptionId,
 };
 
-use super::batch::Batch;
 use super::input::Input;
 use super::plan::Plan;
 use super::route::{self, Route};
 use super::{OPEN_TRANSACTION, Summary, Wanted, is_transient, open_transaction};
 use crate::lines::{Line, MessageLine, RecordLine};
+use crate::stores::Batch;
 
 /// Bounds the last commit, which is built in memory.
 const PLACES_MAX: usize = 1_000_000;

@@ -2,9 +2,6 @@
 //!
 //! Invariant: the whole file is checked before anything is changed.
 
-mod batch;
-mod database;
-mod directory;
 mod input;
 mod merge;
 mod plan;
@@ -19,13 +16,12 @@ use anyhow::{Context, Result};
 use cairn_broker::store::Store;
 use serde::Serialize;
 
-use self::directory::Kind;
 use self::input::Input;
 use self::merge::Merge;
 use self::plan::Plan;
 use crate::lines::{MessageLine, Notes};
 use crate::remote::{LoginArgs, RemoteArgs};
-use crate::stores::{DatabaseArgs, Location};
+use crate::stores::{self, DatabaseArgs, Location};
 
 /// The first bytes of the keyed records that `docs/format.md` gives to open transactions, pauses and resends.
 const OPEN_TRANSACTION: u8 = b't';
@@ -122,14 +118,13 @@ pub(crate) fn run(args: LoadArgs) -> Result<()> {
     let target = match &args.into {
         Some(into) => {
             let into = Location::find(into, &args.database).context(NOTHING)?;
-            let (plan, input) = (&mut plan, &mut input);
-            match &into {
-                Location::Journal(path) => {
-                    directory::load(path, Kind::Journal, plan, input, wanted, &mut summary)
+            stores::write(&into, &mut |store, is_new| {
+                summary.new_store = is_new;
+                match is_new {
+                    true => fill(store, &mut plan, &mut input, wanted, &mut summary),
+                    false => Merge::new(store, &plan)?.run(&mut input, wanted, &mut summary),
                 }
-                Location::Lsm(path) => directory::load(path, Kind::Lsm, plan, input, wanted, &mut summary),
-                Location::Database(config) => database::load(config, plan, input, wanted, &mut summary),
-            }
+            })
             .context(NOTHING)?;
             format!("the {} store {into}", if summary.new_store { "new" } else { "existing" })
         }
@@ -165,24 +160,4 @@ fn fill(
         Merge::new(store, plan)?.run(input, Wanted::Loose, summary)?;
     }
     Ok(())
-}
-
-/// Adds to an existing store in one last commit, and closes it.
-fn add(
-    store: &dyn Store,
-    plan: &Plan,
-    input: &mut Input,
-    wanted: Wanted,
-    summary: &mut Summary,
-) -> Result<()> {
-    Merge::new(store, plan)?.run(input, wanted, summary)?;
-    close_loaded(store);
-    Ok(())
-}
-
-/// Nothing may fail after the last commit. Dropping a store is safe, and closing only speeds up a start.
-fn close_loaded(store: &dyn Store) {
-    if let Err(cause) = store.close() {
-        tracing::warn!("all is loaded, but the store could not be closed: {cause}");
-    }
 }

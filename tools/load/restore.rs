@@ -9,10 +9,10 @@ use anyhow::Result;
 use cairn_broker::store::{Change, Commit, Slot, Slots, Store, StreamId, StreamKey, SubscriptionId};
 use cairn_broker::{Destination, EndpointId, Message, MessageId};
 
-use super::batch::Batch;
 use super::input::Input;
 use super::plan::Plan;
 use crate::lines::{Line, MessageLine, Place};
+use crate::stores::Batch;
 
 /// No message has this id, so no real holder has this number.
 const SPARE_HOLDER: u64 = 0;

@@ -10,6 +10,8 @@ use cairn_server::config::{Config, StoreChoice};
 
 use super::{SQLITE_FILE, sql_config};
 
+const KAHADB: &str = "KahaDB store";
+
 /// A store of ours that lives in a directory, or has a part there.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -69,6 +71,7 @@ pub(super) fn refuse_others(config: &Config) -> Result<()> {
             config.store_choice
         );
     }
+    super::migration::refuse(config)?;
     let mut folders = vec![directory.clone(), directory.join("journal")];
     for root in &config.activemq_stores {
         folders.push(root.clone());
@@ -82,9 +85,13 @@ fn refuse_activemq(folder: &Path) -> Result<()> {
     names.sort();
     let found = names.iter().find_map(|name| Some((activemq_store(name)?, folder.join(name))));
     let Some((store, file)): Option<(_, PathBuf)> = found else { return Ok(()) };
+    let (verdict, advice) = match store {
+        KAHADB => ("does not run on", "Carry its messages over with `cairnmq import`"),
+        _ => ("cannot read", "Let ActiveMQ deliver what it holds"),
+    };
     bail!(
-        "{file:?} belongs to ActiveMQ's {store}, which CairnMQ cannot read. Nothing was changed. Let ActiveMQ \
-         deliver what it holds and move it away, or name a new directory with --data-dir"
+        "{file:?} belongs to ActiveMQ's {store}, which CairnMQ {verdict}. Nothing was changed. {advice} and move \
+         it away, or name a new directory with --data-dir"
     )
 }
 
@@ -96,8 +103,8 @@ fn activemq_store(name: &str) -> Option<&'static str> {
     let positioned =
         |end| between("", end).is_some_and(|it| it.len() == 16 && u64::from_str_radix(it, 16).is_ok());
     Some(match &*name {
-        "db.data" | "db.redo" => "KahaDB store",
-        _ if numbered("db-", ".log") => "KahaDB store",
+        "db.data" | "db.redo" => KAHADB,
+        _ if numbered("db-", ".log") => KAHADB,
         "dirty.index" | "store-version.txt" => "LevelDB store",
         _ if positioned(".log") || positioned(".index") || numbered("manifest-", "") => "LevelDB store",
         "kr-store" | "data-control" => "AMQ store",
@@ -109,7 +116,7 @@ fn activemq_store(name: &str) -> Option<&'static str> {
 }
 
 /// Empty if it is no directory.
-fn names_in(folder: &Path) -> Result<Vec<String>> {
+pub(super) fn names_in(folder: &Path) -> Result<Vec<String>> {
     match fs::read_dir(folder) {
         Err(cause) if matches!(cause.kind(), NotFound | NotADirectory) => Ok(Vec::new()),
         Err(cause) if cause.kind() == PermissionDenied && folder.ends_with("lost+found") => Ok(Vec::new()),

@@ -76,6 +76,14 @@ impl Location {
         Ok(Self::Database(config.into()))
     }
 
+    /// Its directory or file, if it has one.
+    pub(crate) fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Journal(directory) | Self::Lsm(directory) => Some(directory),
+            Self::Database(config) => config.url.file(),
+        }
+    }
+
     /// Opens a store that exists, to read it. A journal store keeps its index in `scratch`.
     pub(crate) fn read(&self, scratch: &Path) -> Result<Arc<dyn Store>> {
         Ok(match self {

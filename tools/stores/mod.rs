@@ -2,8 +2,12 @@
 //!
 //! Invariant: a store opens only where nothing else has left its messages, and never in the middle of a load.
 
+mod batch;
 mod contents;
+mod database;
+mod directory;
 mod location;
+pub(crate) mod migration;
 mod password;
 
 use std::path::Path;
@@ -17,13 +21,15 @@ use cairn_broker::store::{
 };
 use cairn_server::config::{Config, StoreChoice};
 
+pub(crate) use self::batch::Batch;
+use self::directory::Kind;
 pub(crate) use self::location::{DatabaseArgs, Location, require_journal};
 pub(crate) use self::password::PasswordArgs;
 
 /// The database within the store's directory, unless a URL names another.
 const SQLITE_FILE: &str = "cairnmq.sqlite";
 /// A database has this keyed record from the first commit of a load to the last.
-pub(crate) const LOADING: &[u8] = b"\xff\xffloading";
+const LOADING: &[u8] = b"\xff\xffloading";
 
 /// Where the messages are, for the log.
 pub(crate) fn describe(config: &Config) -> String {
@@ -85,6 +91,25 @@ pub(crate) fn open(config: &Config, stop: &Arc<AtomicBool>) -> Result<Arc<dyn St
     })
 }
 
+/// Writes to a store that no broker has open, and is told whether that is new.
+type Work<'a> = &'a mut dyn FnMut(&dyn Store, bool) -> Result<()>;
+
+/// Does `work` on a store, which is made if need be, and closes it. A new store exists only if that succeeds.
+pub(crate) fn write(location: &Location, work: Work) -> Result<()> {
+    match location {
+        Location::Journal(path) => directory::write(path, Kind::Journal, work),
+        Location::Lsm(path) => directory::write(path, Kind::Lsm, work),
+        Location::Database(config) => database::write(config, work),
+    }
+}
+
+/// Nothing may fail after the last commit. Dropping a store is safe, and closing only speeds up a start.
+fn close_written(store: &dyn Store) {
+    if let Err(cause) = store.close() {
+        tracing::warn!("all is loaded, but the store could not be closed: {cause}");
+    }
+}
+
 pub(crate) fn sql_config(config: &Config, url: Option<&SqlUrl>) -> SqlStoreConfig {
     let url = url.cloned().unwrap_or_else(|| SqlUrl::sqlite(config.store.directory.join(SQLITE_FILE)));
     let (given, mut sql) = (config.sql.clone(), SqlStoreConfig::new(url));
@@ -125,7 +150,7 @@ pub(crate) fn require_whole(database: &dyn Store) -> Result<()> {
 fn require_loaded(database: &dyn Store) -> Result<()> {
     ensure!(
         !is_half_loaded(database)?,
-        "a load into this database has not finished. If it was interrupted, run the same `cairnmq load` again"
+        "a load into this database has not finished. If it was interrupted, run the same `cairnmq load` or `cairnmq import` again"
     );
     Ok(())
 }

@@ -53,7 +53,7 @@ pub(crate) use errand::Report;
 pub(crate) use inspect::{Oldest, QueueSight, SubscriptionSight, Walk};
 pub(crate) use pipeline::Write;
 #[cfg(test)]
-pub(crate) use schedule::is_job_queue;
+pub(crate) use schedule::{adoption, is_job_queue};
 pub(crate) use state::LinkId;
 
 use crate::config::BrokerConfig;

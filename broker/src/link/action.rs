@@ -142,6 +142,13 @@ pub struct ScheduledJob {
     pub message: Arc<Message>,
 }
 
+impl ScheduledJob {
+    /// A job that fires once.
+    pub fn new(id: Text, due: Millis, message: Arc<Message>) -> Self {
+        Self { id, due, repeats: 0, period: 0, cron: None, message }
+    }
+}
+
 /// An XA branch that waits for its manager's decision.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -3,6 +3,8 @@
 mod frames;
 pub mod kahadb;
 mod source;
+mod transfer;
 
 pub(crate) use frames::Frames;
 pub use source::{Item, Job, Outline, Pending, PreparedAck, Source, SourceError, Subscription};
+pub use transfer::{Count, Report, transfer};

@@ -19,6 +19,7 @@ use cairn_broker::Millis;
 
 pub(crate) use keeper::Shared;
 pub(crate) use session::{MqttSession, Settings};
+pub(crate) use stored::activemq_stream_key;
 
 /// The QoS that the name of a durable subscription states, if it is one of MQTT's.
 pub(crate) fn qos_in_name(name: &str) -> Option<u8> {

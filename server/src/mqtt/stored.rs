@@ -4,7 +4,8 @@
 //! one connection for each client ID is the lock between old and new connections and the keeper.
 
 use bytes::{Buf, BufMut, Bytes};
-use cairn_broker::{Command, Millis, Text};
+use cairn_broker::store::StreamKey;
+use cairn_broker::{Command, Destination, Millis, Text};
 use sha2::{Digest as _, Sha256};
 
 use super::codec::{
@@ -204,6 +205,15 @@ pub(super) struct Subscription {
     /// The QoS in the name of its durable subscription, which a later change of QoS must not replace.
     /// With QoS 0 it has none of its own.
     pub(super) named_after: Qos,
+}
+
+/// What a session asks the broker for, if ActiveMQ's durable subscription of this name and topic is a session's.
+pub(crate) fn activemq_stream_key(name: &str, topic: &Destination) -> Option<StreamKey> {
+    let filter = Filter::parse(&Subscription::named(name)?.filter).ok()?;
+    let mut key = StreamKey::new(filter.destination());
+    key.selector = filter.selector().map(Into::into);
+    // ActiveMQ does not escape a comma.
+    (super::topic::name(&key.destination) == super::topic::name(topic)).then_some(key)
 }
 
 impl Subscription {

@@ -8,7 +8,7 @@ use super::manage::{Action, Removal};
 use super::query::{Arrival, Search};
 use super::records::{self, Key};
 use super::timing::Timing;
-use super::{Purpose, retry_time};
+use super::{Purpose, adoption, retry_time};
 use crate::core::Core;
 use crate::core::pipeline::Shortage;
 use crate::message::Millis;
@@ -123,9 +123,11 @@ impl Core {
             // It was checked when it was sent. If it no longer passes, it fires once and now.
             let timing = Timing::of(&arrival.message).unwrap_or_default();
             let since = self.schedule.follower.commit_time(arrival);
-            let due = timing.first(since, self.schedule.zone.as_ref()).unwrap_or(since);
+            let (due, repeats) = adoption::start(&arrival.message).unwrap_or_else(|| {
+                (timing.first(since, self.schedule.zone.as_ref()).unwrap_or(since), timing.repeats)
+            });
             let key = Key { due, number: arrival.number };
-            key.file(timing.repeats, commit);
+            key.file(repeats, commit);
             filed.insert(key.number, due);
             return self.schedule.firings.expect(key);
         };

@@ -13,6 +13,10 @@ const EXPIRATION: &str = "CairnMQ.expiration";
 const PERSISTENT: &str = "CairnMQ.persistent";
 /// Marks a job of the redelivery plugin.
 const RETRY: &str = "CairnMQ.retry";
+/// What a job had in the broker that it comes from.
+pub(super) const KEPT_ID: &str = "CairnMQ.jobId";
+pub(super) const DUE: &str = "CairnMQ.due";
+pub(super) const REPEATS: &str = "CairnMQ.repeats";
 
 pub(crate) fn is_job_queue(destination: &Destination) -> bool {
     destination.kind() == DestinationKind::Queue && destination.name() == QUEUE
@@ -24,7 +28,10 @@ pub(super) fn property(message: &Message, name: &str) -> Option<Value> {
 }
 
 pub(super) fn id(job: &Message, number: u64) -> String {
-    format!("{}:{number}", job.id.producer)
+    match property(job, KEPT_ID) {
+        Some(Value::String(id)) => id,
+        _ => format!("{}:{number}", job.id.producer),
+    }
 }
 
 pub(super) fn number_of(id: &str) -> Option<u64> {
@@ -32,6 +39,7 @@ pub(super) fn number_of(id: &str) -> Option<u64> {
 }
 
 pub(super) fn wrap(mut message: Message, is_retry: bool) -> Result<Message, PropertiesError> {
+    forget_adoption(&mut message);
     let expiration = Value::Long(message.expiration.cast_signed());
     message.properties = message
         .properties
@@ -40,6 +48,12 @@ pub(super) fn wrap(mut message: Message, is_retry: bool) -> Result<Message, Prop
         .with(RETRY, &Value::Bool(is_retry))?;
     (message.expiration, message.persistent) = (0, true);
     Ok(message)
+}
+
+fn forget_adoption(message: &mut Message) {
+    if [KEPT_ID, DUE].iter().any(|name| property(message, name).is_some()) {
+        remove(message, &[KEPT_ID, DUE, REPEATS]);
+    }
 }
 
 pub(super) fn is_retry(job: &Message) -> bool {
@@ -54,6 +68,7 @@ pub(super) fn unwrap(job: &Message, number: u64) -> Message {
     }
     message.persistent = property(job, PERSISTENT) != Some(Value::Bool(false));
     remove(&mut message, &[EXPIRATION, PERSISTENT, RETRY]);
+    forget_adoption(&mut message);
     if let Ok(properties) = message.properties.with(ID, &Value::String(id(job, number))) {
         message.properties = properties;
     }

@@ -8,6 +8,7 @@
 //! Invariant: a round reads only what is durable, and a firing shares a commit with the end or advance of its
 //! job. So nothing fires twice or is lost, and no more than one page of jobs is in memory.
 
+pub(crate) mod adoption;
 mod fire;
 mod follow;
 mod inquiry;

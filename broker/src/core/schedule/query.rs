@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::adoption;
 use super::job::{self, LANE};
 use super::manage::Action;
 use super::records::{self, Key};
@@ -100,11 +101,12 @@ impl Query {
 
     /// The number of the job with this id, and its due time if it is filed.
     fn job(&self, store: &dyn Store, id: &str) -> Result<Option<(u64, Option<Millis>)>, StoreError> {
-        let Some(number) = job::number_of(id) else { return Ok(None) };
-        if self.message(store, number)?.is_none_or(|job| job::id(&job, number) != id) {
-            return Ok(None);
+        for number in job::number_of(id).into_iter().chain(adoption::number_of(store, id)?) {
+            if self.message(store, number)?.is_some_and(|job| job::id(&job, number) == id) {
+                return Ok(Some((number, records::read_due(store, number)?)));
+            }
         }
-        Ok(Some((number, records::read_due(store, number)?)))
+        Ok(None)
     }
 
     fn arrivals(&self, store: &dyn Store, first: u64, last: u64) -> Result<Found, StoreError> {

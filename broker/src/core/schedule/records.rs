@@ -69,7 +69,7 @@ fn number_in(bytes: &mut Bytes) -> Result<u64, StoreError> {
     })
 }
 
-fn get(store: &dyn Store, key: &[u8]) -> Result<Option<u64>, StoreError> {
+pub(super) fn get(store: &dyn Store, key: &[u8]) -> Result<Option<u64>, StoreError> {
     let mut found = store.scan(key, &[key, &[0]].concat(), Limit { count: 1, bytes: usize::MAX })?;
     found.pop().map(|(_, mut value)| number_in(&mut value)).transpose()
 }

@@ -9,7 +9,7 @@ use super::job::property;
 use crate::message::{Message, Millis, Value};
 
 pub(super) const DELAY: &str = "AMQ_SCHEDULED_DELAY";
-const PERIOD: &str = "AMQ_SCHEDULED_PERIOD";
+pub(super) const PERIOD: &str = "AMQ_SCHEDULED_PERIOD";
 pub(super) const REPEAT: &str = "AMQ_SCHEDULED_REPEAT";
 pub(super) const CRON: &str = "AMQ_SCHEDULED_CRON";
 pub(super) const PROPERTIES: [&str; 4] = [DELAY, PERIOD, REPEAT, CRON];

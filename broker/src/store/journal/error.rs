@@ -57,8 +57,8 @@ pub(super) enum Error {
     )]
     JournalMissing { file: PathBuf },
     #[error(
-        "{file:?} belongs to a KahaDB store, which CairnMQ does not run on. Nothing was changed. Use \
-         another data directory, and move the messages there"
+        "{file:?} belongs to a KahaDB store, which CairnMQ does not run on. Nothing was changed. Carry \
+         its messages over to another directory with `cairnmq import`"
     )]
     KahaDb { file: PathBuf },
     #[error("cannot {action} {path:?}: {cause}. Check the disk and the directory's permissions")]

@@ -7,7 +7,7 @@ use cairn_broker::store::{Change, Commit, Room, Store};
 
 const BATCH_BYTES: u64 = 4 << 20;
 
-pub(super) struct Batch<'a> {
+pub(crate) struct Batch<'a> {
     store: &'a dyn Store,
     commits: Vec<Commit>,
     cost: u64,
@@ -15,11 +15,11 @@ pub(super) struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    pub(super) fn new(store: &'a dyn Store) -> Self {
+    pub(crate) fn new(store: &'a dyn Store) -> Self {
         Self { store, commits: Vec::new(), cost: 0, began: Instant::now() }
     }
 
-    pub(super) fn push(&mut self, commit: Commit) -> Result<()> {
+    pub(crate) fn push(&mut self, commit: Commit) -> Result<()> {
         self.cost += commit.iter().map(Change::cost).sum::<u64>();
         self.commits.push(commit);
         if self.cost >= BATCH_BYTES {
@@ -28,7 +28,7 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
-    pub(super) fn flush(&mut self) -> Result<()> {
+    pub(crate) fn flush(&mut self) -> Result<()> {
         let (commits, cost) = (std::mem::take(&mut self.commits), std::mem::take(&mut self.cost));
         if commits.is_empty() {
             return Ok(());
