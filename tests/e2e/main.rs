@@ -10,6 +10,7 @@ mod dump;
 mod durability;
 mod harness;
 mod http;
+mod import;
 mod inspect;
 mod limits;
 mod pipes;

@@ -17,14 +17,14 @@ use tokio::time::timeout;
 use crate::harness::{Broker, PATIENCE, drain, find_in_store, flip_byte, numbered, run, send_all};
 
 /// A transaction manager with a broker of its own, since our OpenWire client has no XA.
-struct Manager {
+pub(crate) struct Manager {
     broker: cairn_broker::Broker,
     link: Link,
     deliveries: Vec<Delivery>,
 }
 
 impl Manager {
-    async fn open(store: &Path) -> Self {
+    pub(crate) async fn open(store: &Path) -> Self {
         let mut config = JournalStoreConfig::default();
         config.directory = store.to_owned();
         let store = Arc::new(JournalStore::open(config).unwrap());
@@ -78,7 +78,7 @@ impl Manager {
         self.broker.stop().unwrap();
     }
 
-    async fn settle(mut self, xid: &Arc<Xid>, command: Command) {
+    pub(crate) async fn settle(mut self, xid: &Arc<Xid>, command: Command) {
         assert_eq!(self.ask(Command::Recover).await, Reply::InDoubt(vec![xid.clone()]));
         self.ask(command).await;
         self.broker.stop().unwrap();

@@ -11,13 +11,13 @@ pub(in crate::config) fn read(broker: &mut Element, config: &mut Config) {
         config.broker.name = name;
     }
     super::advisory::read_broker(broker, &mut config.broker.advisories);
-    persistence::read(broker, config);
+    let own_folder = persistence::read(broker, config);
     let send_fail = broker.child("systemUsage", |wrapper| usage::read(wrapper, config)).unwrap_or_default();
     broker.child("destinationPolicy", |wrapper| policy::read(wrapper, send_fail, config));
     super::destinations::read(broker, &mut config.broker);
     config.tmp_data_directory = broker.attribute("tmpDataDirectory", value::word).map(PathBuf::from);
     read_subscriber_timeout(broker, config);
-    super::schedule::read(broker, config);
+    super::schedule::read(broker, &own_folder, config);
     super::access::read_broker(broker, config);
     broker.child("plugins", |plugins| super::plugins::read(plugins, config));
     broker.child("transportConnectors", |list| connectors::read(list, config));

@@ -14,7 +14,8 @@ pub(super) struct Folders {
     pub(super) broker: PathBuf,
 }
 
-pub(super) fn read(broker: &mut Element, config: &mut Config) {
+/// Returns the broker's own folder within `dataDirectory`.
+pub(super) fn read(broker: &mut Element, config: &mut Config) -> PathBuf {
     let data =
         PathBuf::from(broker.attribute("dataDirectory", value::word).as_deref().unwrap_or("activemq-data"));
     let folders = Folders { broker: data.join(folder_name(&config.broker.name)), data };
@@ -26,7 +27,7 @@ pub(super) fn read(broker: &mut Element, config: &mut Config) {
             let text = format!("<{name}> has no effect: persistent=\"false\" keeps all messages in memory");
             broker.child(name, |overridden| overridden.dismiss_whole(Severity::Warning, text));
         }
-        return;
+        return folders.broker;
     }
     match broker.child("persistenceAdapter", |adapter| read_adapter(adapter, &folders, config)) {
         Some(()) => broker.unsupported(&["persistenceFactory"], "keep either it or <persistenceAdapter>"),
@@ -37,6 +38,7 @@ pub(super) fn read(broker: &mut Element, config: &mut Config) {
             });
         }
     }
+    folders.broker
 }
 
 /// ActiveMQ's own spelling, so that a store which it left there is noticed.

@@ -1,5 +1,7 @@
 //! The scheduler's attributes of `<broker>`, and `<redeliveryPlugin>`.
 
+use std::path::{Path, PathBuf};
+
 use cairn_broker::{Destination, DestinationKind, Redelivery, RedeliveryPolicy};
 
 use super::cursor::Element;
@@ -7,7 +9,7 @@ use crate::config::{Config, Severity, ValueError, value};
 
 const JAVA_INT: u64 = i32::MAX as u64;
 
-pub(super) fn read(broker: &mut Element, config: &mut Config) {
+pub(super) fn read(broker: &mut Element, own_folder: &Path, config: &mut Config) {
     let scheduler = &mut config.broker.scheduler;
     scheduler.enabled = broker.attribute("schedulerSupport", value::boolean).unwrap_or(false);
     if let Some(most) = broker.attribute("maxSchedulerRepeatAllowed", |text| value::count(text, 0..=JAVA_INT))
@@ -20,10 +22,15 @@ pub(super) fn read(broker: &mut Element, config: &mut Config) {
             );
         }
     }
-    broker.no_effect(
-        &["schedulerDirectory", "schedulerDirectoryFile"],
-        "scheduled messages are kept in the store with all others",
-    );
+    let mut left_behind = scheduler.enabled.then(|| own_folder.join("scheduler"));
+    for name in ["schedulerDirectory", "schedulerDirectoryFile"] {
+        if let Some(folder) = broker.attribute(name, value::word) {
+            left_behind = Some(PathBuf::from(folder));
+            let why = "scheduled messages are kept in the store with all others";
+            broker.say(Severity::Note, format!("{name} has no effect: {why}"));
+        }
+    }
+    config.activemq_stores.extend(left_behind);
 }
 
 /// Takes the redelivery plugin out of `<plugins>`.
