@@ -101,7 +101,7 @@ fn what_activemq_stored_is_refused_by_name() {
         fs::write(path, "orders").unwrap();
         let before = contents(broker.home());
 
-        broker.refused_start("").failure(&[name, file]);
+        broker.refused_start("").failure(&[name, if name == "KahaDB" { "cairnmq import" } else { file }]);
 
         assert_eq!(contents(broker.home()), before);
     }

@@ -52,8 +52,9 @@ use std::collections::{BTreeSet, VecDeque};
 pub(crate) use errand::Report;
 pub(crate) use inspect::{Oldest, QueueSight, SubscriptionSight, Walk};
 pub(crate) use pipeline::Write;
+pub(crate) use schedule::adoption;
 #[cfg(test)]
-pub(crate) use schedule::{adoption, is_job_queue};
+pub(crate) use schedule::is_job_queue;
 pub(crate) use state::LinkId;
 
 use crate::config::BrokerConfig;
