@@ -6,9 +6,7 @@ use cairn_broker::Message;
 use cairn_broker::store::DurableName;
 
 use super::Subscription;
-use crate::openwire::codec::{
-    Command, DecodeError, Decoder, MessageAck, SubscriptionInfo, WireFormat, next_frame,
-};
+use crate::openwire::codec::{Command, DecodeError, Decoder, SubscriptionInfo, WireFormat, next_frame};
 
 /// One version of each layout that the stored kinds of frame have had, the likeliest first.
 const VERSIONS: [i32; 4] = [11, 6, 10, 7];
@@ -34,13 +32,6 @@ impl Frames {
         self.read(stored, |decoder, frame| match decoder.decode(frame)?.command {
             Command::Message(envelope) => Ok(envelope.message),
             _ => Err(DecodeError::Missing("a message")),
-        })
-    }
-
-    pub(crate) fn ack(&mut self, stored: &[u8]) -> Result<MessageAck, DecodeError> {
-        self.read(stored, |decoder, frame| match decoder.decode(frame)?.command {
-            Command::MessageAck(ack) => Ok(ack),
-            _ => Err(DecodeError::Missing("an acknowledgement")),
         })
     }
 

@@ -183,15 +183,11 @@ impl Index {
             Ok(())
         })?;
         if let Some(root) = locations {
-            self.pages.tree(
-                root,
-                |input| input.text(),
-                |key, input| {
-                    let at = input.location()?;
-                    shelf.subscribers.entry(Key::of(key)).and_modify(|subscriber| subscriber.at = Some(at));
-                    Ok(())
-                },
-            )?;
+            self.pages.list(root, |input| {
+                let (key, at) = (input.text()?, input.location()?);
+                shelf.subscribers.entry(Key::of(key)).and_modify(|subscriber| subscriber.at = Some(at));
+                Ok(())
+            })?;
         }
         shelf.messages.retain(|_, held| {
             held.waiting =
