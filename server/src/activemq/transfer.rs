@@ -1,10 +1,10 @@
 //! Carries what sources hold over into a store.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use cairn_broker::store::{Commit, DurableName, Store, StreamKey, SubscriptionId};
-use cairn_broker::{Destination, ScheduledJob, Selector, StoreBuilder};
+use cairn_broker::{Destination, ScheduledJob, Selector, StoreBuilder, Text};
 use serde::Serialize;
 
 use super::{Item, Job, Outline, Pending, Source, SourceError, Subscription};
@@ -72,8 +72,8 @@ pub fn transfer(
 ) -> Result<Report, SourceError> {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64);
     let builder = StoreBuilder::new(store, now).map_err(SourceError::new)?;
-    let (report, counts, durables, readers) = Default::default();
-    let mut transfer = Transfer { builder, report, counts, durables, readers };
+    let (report, counts, durables, new_jobs, readers) = Default::default();
+    let mut transfer = Transfer { builder, report, counts, durables, new_jobs, readers };
     let mut flush = |changes: Commit| if changes.is_empty() { Ok(()) } else { commit(changes) };
 
     let outlines: Vec<_> = sources.iter().map(|source| source.outline()).collect();
@@ -117,6 +117,8 @@ struct Transfer<'a> {
     report: Report,
     counts: BTreeMap<SubscriptionId, Count>,
     durables: BTreeMap<DurableName, SubscriptionId>,
+    /// The ids that the store lacked before this run. Several jobs may share one.
+    new_jobs: BTreeSet<Text>,
     /// Kept only for its memory.
     readers: Vec<SubscriptionId>,
 }
@@ -206,10 +208,11 @@ impl Transfer<'_> {
     }
 
     fn job(&mut self, job: Job) -> Result<(), SourceError> {
-        if self.builder.has_job(&job.id).map_err(SourceError::new)? {
+        if !self.new_jobs.contains(&job.id) && self.builder.has_job(&job.id).map_err(SourceError::new)? {
             self.report.jobs_already_imported += 1;
             return Ok(());
         }
+        self.new_jobs.insert(job.id.clone());
         let mut adopted = ScheduledJob::new(job.id, job.next_time, job.message);
         (adopted.repeats, adopted.period, adopted.cron) = (job.repeat.into(), job.period, job.cron);
         match self.builder.job(&adopted) {
