@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use cairn_broker::store::offline::{self, CheckReport, Cost, Finding, FindingKind};
 use cairn_disk::RealDisk;
+use cairn_server::activemq::kahadb::is_kahadb;
 use serde_json::{Value, json};
 
 use crate::progress::Progress;
@@ -19,7 +20,7 @@ pub(crate) const SHOWN: usize = 12;
 #[derive(clap::Args)]
 #[command(after_help = "It changes nothing. Exit status: 0 sound, 1 damaged, 2 could not check.")]
 pub(crate) struct CheckArgs {
-    /// The broker's data directory
+    /// The broker's data directory, or ActiveMQ's KahaDB directory
     #[arg(value_name = "DIR")]
     directory: PathBuf,
     /// Print one JSON object, with every list in full
@@ -28,6 +29,10 @@ pub(crate) struct CheckArgs {
 }
 
 pub(crate) fn run(args: &CheckArgs) -> ExitCode {
+    if is_kahadb(&args.directory) {
+        return crate::kahadb::check(&args.directory, args.json)
+            .unwrap_or_else(|error| unchecked(args, &error));
+    }
     let progress = Progress::new("checking");
     let outcome = crate::stores::require_journal(&args.directory, "check").and_then(|()| {
         let ahead = ReadAhead::start(&args.directory);
@@ -45,18 +50,16 @@ pub(crate) fn run(args: &CheckArgs) -> ExitCode {
             let _ = io::stdout().write_all(text.as_bytes());
             ExitCode::from(u8::from(!report.is_sound()))
         }
-        Err(error) => {
-            if args.json {
-                let _ = writeln!(
-                    io::stdout(),
-                    "{}",
-                    json!({ "verdict": "unchecked", "error": error.to_string() })
-                );
-            }
-            let _ = writeln!(io::stderr(), "error: could not check: {error}");
-            ExitCode::from(2)
-        }
+        Err(error) => unchecked(args, &error),
     }
+}
+
+fn unchecked(args: &CheckArgs, error: &anyhow::Error) -> ExitCode {
+    if args.json {
+        let _ = writeln!(io::stdout(), "{}", json!({ "verdict": "unchecked", "error": error.to_string() }));
+    }
+    let _ = writeln!(io::stderr(), "error: could not check: {error}");
+    ExitCode::from(2)
 }
 
 /// A path as one word of a shell's command.

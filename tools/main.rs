@@ -8,6 +8,7 @@ mod defines;
 mod dump;
 mod import;
 mod inspect;
+mod kahadb;
 mod lines;
 mod load;
 mod logging;

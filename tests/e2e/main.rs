@@ -12,6 +12,7 @@ mod harness;
 mod http;
 mod import;
 mod inspect;
+mod kahadb;
 mod limits;
 mod pipes;
 mod recovery;

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use cairn_broker::store::inspect::{Inspection, JournalEntry};
+use cairn_server::activemq::kahadb::is_kahadb;
 
 use self::output::print;
 use self::summary::Summary;
@@ -23,7 +24,7 @@ the store has been read, so send --records to a file rather than leave it in a p
 A location is SEGMENT:OFFSET, and a slot is STREAM/LANE/NUMBER. A scratch index goes to TMPDIR."
 )]
 pub(crate) struct InspectArgs {
-    /// The store's directory, or a postgres://, mysql:// or sqlite:// URL
+    /// The store's directory, ActiveMQ's KahaDB directory, or a postgres://, mysql:// or sqlite:// URL
     #[arg(value_name = "STORE")]
     store: PathBuf,
     #[command(flatten)]
@@ -37,6 +38,10 @@ pub(crate) struct InspectArgs {
 }
 
 pub(crate) fn run(args: InspectArgs) -> anyhow::Result<()> {
+    if is_kahadb(&args.store) {
+        anyhow::ensure!(!args.records, "--records does not list KahaDB's records. Leave it out, or use dump");
+        return crate::kahadb::inspect(&args.store, args.json);
+    }
     let scratch = output::scratch()?;
     let location = Location::find(&args.store, &args.database)?;
     if !matches!(location, Location::Journal(_)) {

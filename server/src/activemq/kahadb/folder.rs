@@ -79,7 +79,7 @@ pub(super) fn refuse_if_open(directory: &Path) -> Result<(), SourceError> {
     let Some(lock) = asked.map_err(|cause| unreadable(&path, &cause))? else { return Ok(()) };
     let process = lock.pid.map(|pid| format!(" (process {})", pid.as_raw_nonzero())).unwrap_or_default();
     Err(SourceError::new(format!(
-        "ActiveMQ{process} has {} open. Stop it, and any standby that shares the store, then try again",
+        "ActiveMQ{process} has {} open. Stop ActiveMQ, and any standby that shares the store, then try again",
         directory.display()
     )))
 }

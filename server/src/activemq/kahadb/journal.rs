@@ -10,8 +10,8 @@ use memchr::memmem;
 use super::folder::file_name;
 use super::window::Window;
 
-pub(super) const BATCH_MARK: &[u8; 16] = b"\0\0\0\x1c\x02WRITE BATCH";
-pub(super) const END_MARK: &[u8; 5] = b"-qMa4";
+const BATCH_MARK: &[u8; 16] = b"\0\0\0\x1c\x02WRITE BATCH";
+const END_MARK: &[u8; 5] = b"-qMa4";
 const BATCH_HEADER_BYTES: usize = 28;
 const RECORD_HEADER_BYTES: usize = 5;
 /// A larger batch counts as damage.

@@ -5,6 +5,7 @@ use std::io;
 use std::path::Path;
 
 use adler2::Adler32;
+use cairn_broker::java_text;
 use roaring::RoaringTreemap;
 
 use super::folder::INDEX;
@@ -25,7 +26,7 @@ pub(super) fn unsound(what: impl Into<String>) -> io::Error {
 pub(super) struct Input<'a>(pub(super) &'a [u8]);
 
 impl Input<'_> {
-    pub(super) fn cut_off() -> io::Error {
+    fn cut_off() -> io::Error {
         unsound("one of its pages ends in the middle of a value")
     }
 
@@ -61,22 +62,8 @@ impl Input<'_> {
 
     pub(super) fn text(&mut self) -> io::Result<String> {
         let length = usize::from(self.u16()?);
-        let mut bytes = self.0.split_off(..length).ok_or_else(Self::cut_off)?;
-        if let Ok(text) = str::from_utf8(bytes) {
-            return Ok(text.to_owned());
-        }
-        // Java encodes NUL in two bytes, and each half of a surrogate pair in three.
-        let mut units = Vec::new();
-        while let Some(&first) = bytes.split_off_first() {
-            let (more, bits) = match first {
-                ..0x80 => (0, first),
-                0x80..0xe0 => (1, first & 0x1f),
-                _ => (2, first & 0x0f),
-            };
-            let rest = bytes.split_off(..more).ok_or_else(Self::cut_off)?;
-            units.push(rest.iter().fold(u16::from(bits), |unit, byte| unit << 6 | u16::from(byte & 0x3f)));
-        }
-        Ok(String::from_utf16_lossy(&units))
+        let bytes = self.0.split_off(..length).ok_or_else(Self::cut_off)?;
+        Ok(java_text::decode(bytes).map_err(io::Error::other)?.into_owned())
     }
 }
 
