@@ -37,9 +37,9 @@ pub use ledger::AckPosition;
 pub use lsm::{LsmStore, LsmStoreConfig};
 pub use number_set::NumberSet;
 pub use rows::MemoryStore;
-pub use sql::{SqlAccess, SqlStoreConfig, SqlUrl};
+pub use sql::{ActiveMqAck, ActiveMqMessage, ActiveMqTables, SqlAccess, SqlStoreConfig, SqlUrl};
 #[cfg(feature = "sql")]
-pub use sql::{drop_sql, empty_sql, open_sql};
+pub use sql::{drop_sql, empty_sql, open_activemq_tables, open_sql};
 pub use status::{SegmentStatus, StoreStatus};
 
 use crate::message::{Message, Millis};

@@ -2,6 +2,7 @@
 
 mod frames;
 pub mod kahadb;
+pub mod jdbc;
 mod source;
 mod transfer;
 

@@ -184,11 +184,10 @@ public final class Before {
         MessageConsumer fromTopic = subscriber.open(session);
         for (int left = 1 + random.nextInt(3); left > 0; left--) {
             take(fromQueue);
+            take(fromTopic);
             send(session, "orders");
             send(session, "news.eu");
         }
-        // Of several messages, ActiveMQ's JDBC store remembers only the last as held by the branch.
-        take(fromTopic);
         resource.end(xid, XAResource.TMSUCCESS);
         resource.prepare(xid);
         connection.close();

@@ -1,5 +1,6 @@
 //! The SQL store in each dialect.
 
+mod activemq;
 mod failures;
 mod proxy;
 mod site;

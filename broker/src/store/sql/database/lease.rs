@@ -87,7 +87,7 @@ impl Lease {
         let mut session = Session::new(shared)?;
         session.run(6 * PATIENCE, async |connection| {
             shared.dialect.check_server(connection).await?;
-            shared.schema.ensure(connection, shared.dialect, config.create_tables).await
+            shared.schema.ensure(connection, config, config.create_tables).await
         })?;
         let mut first_seen = None;
         let tenure = loop {

@@ -1,5 +1,6 @@
 //! The row store's tables in a database.
 
+mod activemq;
 mod connection;
 mod dialect;
 mod erase;
@@ -20,6 +21,7 @@ use cairn_disk::{Disk, RealDisk};
 use parking_lot::Mutex;
 use tracing::warn;
 
+pub use self::activemq::open_activemq_tables;
 use self::connection::Connection;
 pub use self::erase::{drop_sql, empty_sql};
 use self::fault::Attempt;
@@ -86,7 +88,7 @@ impl Database {
         let mut lease = None;
         if shared.access == SqlAccess::ReadOnly {
             readers[0].lock().run(6 * PATIENCE, async |connection| {
-                shared.schema.ensure(connection, shared.dialect, false).await?;
+                shared.schema.ensure(connection, &shared.config, false).await?;
                 connection.script(shared.dialect.begin_snapshot()).await
             })?;
         } else {

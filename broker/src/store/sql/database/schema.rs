@@ -4,6 +4,7 @@ use super::connection::Connection;
 use super::dialect::Dialect;
 use super::fault::{Attempt, Fault, Kind};
 use super::statement::Statement;
+use crate::store::SqlStoreConfig;
 
 const VERSION: u64 = 1;
 const MAX_PREFIX: usize = 30;
@@ -36,7 +37,7 @@ impl Table {
     }
 
     /// Whether the table exists and has these columns.
-    async fn has(&self, connection: &mut Connection, columns: &str) -> Attempt<bool> {
+    pub(super) async fn has(&self, connection: &mut Connection, columns: &str) -> Attempt<bool> {
         match connection.script(&format!("SELECT {columns} FROM {} WHERE 1 = 0", self.name)).await {
             Err(fault) if fault.kind == Kind::Missing => Ok(false),
             outcome => outcome.map(|()| true),
@@ -166,7 +167,7 @@ impl Schema {
     pub(super) async fn ensure(
         &self,
         connection: &mut Connection,
-        dialect: Dialect,
+        config: &SqlStoreConfig,
         may_create: bool,
     ) -> Attempt<()> {
         let mut is_used = false;
@@ -179,19 +180,19 @@ impl Schema {
                 || !table.has(connection, &table.column_list()).await?
                 || table.has(connection, "XID").await?
             {
-                return Err(foreign(table));
+                return Err(foreign(table, config));
             }
             if table.name != self.lock.name {
                 is_used |= connection.finds(&format!("SELECT 1 FROM {} LIMIT 1", table.name)).await?;
             }
         }
         match self.version(connection).await? {
-            Some(VERSION) => self.check(connection).await,
+            Some(VERSION) => self.check(connection, config).await,
             Some(version) => Err(Fault::lasting(format!(
                 "its tables have version {version}, but this program knows only {VERSION}; use a newer CairnMQ"
             ))),
             None if is_used => Err(incomplete(&self.store)),
-            None if may_create => self.create(connection, dialect).await,
+            None if may_create => self.create(connection, config.url.product).await,
             None => Err(Fault::lasting(format!(
                 "it holds no store ({} is missing or empty); check the URL and the table prefix, or start a \
                  broker on it once with createTablesOnStartup on",
@@ -208,7 +209,7 @@ impl Schema {
         Ok(connection.ints(&query).await?.pop().map(|[version]| version))
     }
 
-    async fn check(&self, connection: &mut Connection) -> Attempt<()> {
+    async fn check(&self, connection: &mut Connection, config: &SqlStoreConfig) -> Attempt<()> {
         for table in self.tables() {
             if !table.has(connection, &table.column_list()).await? {
                 return Err(incomplete(table));
@@ -223,7 +224,7 @@ impl Schema {
                  AND NOT EXISTS (SELECT 1 FROM {holds} h WHERE h.ID = m.ID)"
             );
             if connection.finds(&stray).await? {
-                return Err(foreign(&self.messages));
+                return Err(foreign(&self.messages, config));
             }
         }
         Ok(())
@@ -249,12 +250,31 @@ impl Schema {
     }
 }
 
-fn foreign(table: &Table) -> Fault {
+fn foreign(table: &Table, config: &SqlStoreConfig) -> Fault {
+    let advice = match config.url.file() {
+        Some(_) => "Use another file or a table prefix".into(),
+        None => format!("To carry them over, stop ActiveMQ and run: {}", import_command(config)),
+    };
     Fault::lasting(format!(
-        "the table {} was made or filled by ActiveMQ, whose rows CairnMQ cannot read. Nothing was changed. \
-         Use another database or a table prefix, or drain ActiveMQ and then drop its tables",
+        "the table {} was made or filled by ActiveMQ, and CairnMQ does not run on its rows. Nothing was \
+         changed. {advice}",
         table.name
     ))
+}
+
+/// Into tables beside ActiveMQ's, which stay as the way back.
+fn import_command(config: &SqlStoreConfig) -> String {
+    let (url, old) = (&config.url, &config.table_prefix);
+    let mut source = url.to_string();
+    if url.password.is_some() {
+        source = source.replacen('@', ":PASSWORD@", 1);
+    }
+    if let Some(schema) = &url.schema {
+        source = format!("{source}?currentSchema={schema}");
+    }
+    let source = source.replace('\'', "%27");
+    let prefix = if old.is_empty() { String::new() } else { format!(" --table-prefix {old}") };
+    format!("cairnmq import '{source}'{prefix} --into DIR")
 }
 
 fn incomplete(table: &Table) -> Fault {
