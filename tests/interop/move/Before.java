@@ -77,13 +77,15 @@ public final class Before {
         // Neither of these is ever committed.
         send(transacted, "orders");
         take(transacted.createConsumer(Scene.destination("Zürich.büro")));
-        System.out.println("loaded");
         try {
             for (int i = 0; i < MAX_LAST_SENDS; i++) {
                 send(plain, "busy");
+                if (i == 20) {
+                    System.out.println("loaded");
+                }
             }
         } catch (JMSException killed) {
-            System.out.println("the broker has gone");
+            System.out.println("the broker has gone: " + killed);
         }
     }
 
@@ -182,7 +184,7 @@ public final class Before {
         resource.start(xid, XAResource.TMNOFLAGS);
         MessageConsumer fromQueue = session.createConsumer(Scene.destination("payments"));
         MessageConsumer fromTopic = subscriber.open(session);
-        for (int left = 1 + random.nextInt(3); left > 0; left--) {
+        for (int left = 2 + random.nextInt(3); left > 0; left--) {
             take(fromQueue);
             take(fromTopic);
             send(session, "orders");
