@@ -71,7 +71,7 @@ fn the_store_refuses_them_with_the_command_that_imports_them() {
         let (login, rest) =
             site.config.url.to_string().split_once('@').map(|(a, b)| (a.to_owned(), b.to_owned())).unwrap();
         let command =
-            format!("cairnmq import '{login}:PASSWORD@{rest}' --table-prefix {}", site.config.table_prefix);
+            format!("cairnmq import '{login}:PASSWORD@{rest}' --source-table-prefix {}", site.config.table_prefix);
         assert!(site.refusal().contains(&command), "{}", site.refusal());
     }
 }

@@ -90,7 +90,7 @@ async fn check_tables(shared: &Shared, connection: &mut Connection) -> Attempt<(
         let problem = if table.has(connection, "XID, PRIORITY").await? {
             continue;
         } else if !table.has(connection, "1").await? {
-            "does not exist; check the URL, and give ActiveMQ's tablePrefix with --table-prefix"
+            "does not exist; check the URL, and give ActiveMQ's tablePrefix with --source-table-prefix"
         } else if schema.store.has(connection, "1").await? {
             "is CairnMQ's own, and needs no import"
         } else {

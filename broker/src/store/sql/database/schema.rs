@@ -253,7 +253,7 @@ impl Schema {
 fn foreign(table: &Table, config: &SqlStoreConfig) -> Fault {
     let advice = match config.url.file() {
         Some(_) => "Use another file or a table prefix".into(),
-        None => format!("To carry them over, stop ActiveMQ and run: {}", import_command(config)),
+        None => format!("To carry them over, stop ActiveMQ, {}", how_to_import(config)),
     };
     Fault::lasting(format!(
         "the table {} was made or filled by ActiveMQ, and CairnMQ does not run on its rows. Nothing was \
@@ -263,7 +263,7 @@ fn foreign(table: &Table, config: &SqlStoreConfig) -> Fault {
 }
 
 /// Into tables beside ActiveMQ's, which stay as the way back.
-fn import_command(config: &SqlStoreConfig) -> String {
+fn how_to_import(config: &SqlStoreConfig) -> String {
     let (url, old) = (&config.url, &config.table_prefix);
     let mut source = url.to_string();
     if url.password.is_some() {
@@ -273,8 +273,11 @@ fn import_command(config: &SqlStoreConfig) -> String {
         source = format!("{source}?currentSchema={schema}");
     }
     let source = source.replace('\'', "%27");
-    let prefix = if old.is_empty() { String::new() } else { format!(" --table-prefix {old}") };
-    format!("cairnmq import '{source}'{prefix} --into DIR")
+    let prefix = if old.is_empty() { String::new() } else { format!(" --source-table-prefix {old}") };
+    format!(
+        "run this command, and then set the store's tablePrefix to {old}NEW_:\n\n  \
+         cairnmq import '{source}'{prefix} --into '{source}' --table-prefix {old}NEW_\n"
+    )
 }
 
 fn incomplete(table: &Table) -> Fault {
