@@ -92,7 +92,8 @@ pub(crate) fn run(args: DumpArgs) -> Result<()> {
             "--consumed needs a journal store of CairnMQ's, and {location} is ActiveMQ's"
         );
         location = Location::Journal(imported.path().join("store"));
-        let report = crate::import::import(std::slice::from_ref(&args.store), None, &location)?;
+        let report =
+            crate::import::import(std::slice::from_ref(&args.store), None, &Default::default(), &location)?;
         report
             .notes
             .iter()

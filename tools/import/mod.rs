@@ -2,6 +2,7 @@
 //!
 //! Invariant: no source is written to, and a new store is either whole or not there.
 
+mod jdbc;
 mod summary;
 
 use std::io::{self, Write};
@@ -15,6 +16,7 @@ use cairn_broker::store::{Change, Commit, Store};
 use cairn_server::activemq::kahadb::{KahaDb, Scheduler};
 use cairn_server::activemq::{Report, Source, SourceError, transfer};
 
+pub(crate) use self::jdbc::JdbcArgs;
 use crate::progress::Progress;
 use crate::stores::{self, Batch, DatabaseArgs, Location, migration};
 
@@ -41,6 +43,8 @@ pub(crate) struct ImportArgs {
     #[arg(long, value_name = "DIR")]
     scheduler: Option<PathBuf>,
     #[command(flatten)]
+    jdbc: JdbcArgs,
+    #[command(flatten)]
     database: DatabaseArgs,
     /// Print the summary as JSON
     #[arg(long)]
@@ -49,7 +53,8 @@ pub(crate) struct ImportArgs {
 
 pub(crate) fn run(args: &ImportArgs) -> Result<ExitCode> {
     let into = Location::find(&args.into, &args.database).context("nothing was imported")?;
-    let mut report = import(&args.sources, args.scheduler.as_deref(), &into).context("the import failed")?;
+    let mut report =
+        import(&args.sources, args.scheduler.as_deref(), &args.jdbc, &into).context("the import failed")?;
     if args.scheduler.is_none() && !args.sources.iter().any(|it| migration::is_scheduler(it)) {
         for folder in args.sources.iter().flat_map(|source| migration::schedulers_near(source)) {
             let command = migration::import_command(&[&folder], &into);
@@ -61,7 +66,12 @@ pub(crate) fn run(args: &ImportArgs) -> Result<ExitCode> {
     Ok(if report.loss_count == 0 { ExitCode::SUCCESS } else { ExitCode::from(INCOMPLETE) })
 }
 
-pub(crate) fn import(names: &[PathBuf], scheduler: Option<&Path>, into: &Location) -> Result<Report> {
+pub(crate) fn import(
+    names: &[PathBuf],
+    scheduler: Option<&Path>,
+    jdbc: &JdbcArgs,
+    into: &Location,
+) -> Result<Report> {
     let mut seen = Vec::new();
     for name in names.iter().map(PathBuf::as_path).chain(scheduler) {
         let Ok(source) = name.canonicalize() else { continue };
@@ -73,7 +83,9 @@ pub(crate) fn import(names: &[PathBuf], scheduler: Option<&Path>, into: &Locatio
         seen.push(source);
     }
     let reading = Progress::new("reading");
-    let mut sources = names.iter().map(|name| open_source(name)).collect::<Result<Vec<_>>>()?;
+    let (tables, folders) = jdbc.open(names)?;
+    let mut sources = folders.into_iter().map(open_source).collect::<Result<Vec<_>>>()?;
+    sources.extend(tables.map(|tables| Box::new(tables) as _));
     if let Some(folder) = scheduler {
         sources.push(Box::new(Scheduler::open(folder)?));
     }

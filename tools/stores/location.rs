@@ -45,7 +45,7 @@ impl Location {
         Ok(location)
     }
 
-    fn parse(name: &Path) -> Result<Self> {
+    pub(crate) fn parse(name: &Path) -> Result<Self> {
         let text = name.to_str().unwrap_or_default();
         let scheme = text.split_once(':').filter(|(scheme, _)| !scheme.contains('/') && !name.exists());
         let url = match scheme.map(|(scheme, rest)| (scheme.to_ascii_lowercase(), rest)) {

@@ -24,7 +24,7 @@ use cairn_server::config::{Config, StoreChoice};
 pub(crate) use self::batch::Batch;
 use self::directory::Kind;
 pub(crate) use self::location::{DatabaseArgs, Location, require_journal};
-pub(crate) use self::password::PasswordArgs;
+pub(crate) use self::password::{PasswordArgs, password_in};
 
 /// The database within the store's directory, unless a URL names another.
 const SQLITE_FILE: &str = "cairnmq.sqlite";

@@ -21,9 +21,7 @@ impl PasswordArgs {
     /// Replaces the URL's own password, if another is given.
     pub(crate) fn apply(&self, url: Option<&mut SqlUrl>) -> Result<()> {
         match (url.filter(|url| url.file().is_none()), &self.store_password_file) {
-            (Some(url), Some(file)) => url.set_password(
-                &first_line(file).with_context(|| format!("cannot read a password from {file:?}"))?,
-            ),
+            (Some(url), Some(file)) => url.set_password(&password_in(file)?),
             (Some(url), None) => {
                 if let Some(password) = std::env::var_os(VARIABLE).filter(|it| !it.is_empty()) {
                     url.set_password(password.to_str().with_context(|| format!("{VARIABLE} is not UTF-8"))?);
@@ -34,6 +32,10 @@ impl PasswordArgs {
         }
         Ok(())
     }
+}
+
+pub(crate) fn password_in(file: &Path) -> Result<String> {
+    first_line(file).with_context(|| format!("cannot read a password from {file:?}"))
 }
 
 fn first_line(file: &Path) -> Result<String> {

@@ -1,8 +1,8 @@
 //! Reads what Apache ActiveMQ Classic has stored, and carries it over into a store of CairnMQ's.
 
 mod frames;
-pub mod kahadb;
 pub mod jdbc;
+pub mod kahadb;
 mod source;
 mod transfer;
 

@@ -70,8 +70,10 @@ fn the_store_refuses_them_with_the_command_that_imports_them() {
     for site in Site::servers().map(with_tables) {
         let (login, rest) =
             site.config.url.to_string().split_once('@').map(|(a, b)| (a.to_owned(), b.to_owned())).unwrap();
-        let command =
-            format!("cairnmq import '{login}:PASSWORD@{rest}' --source-table-prefix {}", site.config.table_prefix);
+        let command = format!(
+            "cairnmq import '{login}:PASSWORD@{rest}' --source-table-prefix {}",
+            site.config.table_prefix
+        );
         assert!(site.refusal().contains(&command), "{}", site.refusal());
     }
 }
