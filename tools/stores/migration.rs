@@ -63,7 +63,7 @@ pub(super) fn refuse(config: &Config) -> Result<()> {
             );
         }
         for store in &stores {
-            let file = quoted(&unused(store, "jsonl"));
+            let file = quoted(unused(store, "jsonl"));
             commands.push(format!("cairnmq dump {} --output {file}", quoted(store)));
             commands.push(format!("cairnmq load {file} {}", into_flags(&into)));
         }
@@ -99,7 +99,7 @@ fn location(config: &Config, directory: &Path) -> Location {
 }
 
 pub(crate) fn import_command(sources: &[&Path], into: &Location) -> String {
-    let sources: Vec<_> = sources.iter().map(|source| quoted(source)).collect();
+    let sources: Vec<_> = sources.iter().map(quoted).collect();
     format!("cairnmq import {} {}", sources.join(" "), into_flags(into))
 }
 

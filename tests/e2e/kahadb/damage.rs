@@ -148,3 +148,24 @@ fn no_change_to_a_store_causes_a_panic() {
         }
     }
 }
+
+#[test]
+fn acknowledgements_lost_from_the_end_of_an_earlier_file_are_never_silent() {
+    let whole = sample("queues-clean");
+    let before = read(whole.write().path());
+    for name in journal_files(&whole) {
+        for &(cut, _) in whole.batches(name).iter().rev().take(12) {
+            let mut damaged = whole.clone();
+            damaged.0.get_mut(name).unwrap().truncate(cut);
+            let after = read(damaged.write().path());
+            assert!(after.pending == before.pending || !after.losses.is_empty(), "{name} cut at {cut}");
+        }
+    }
+}
+
+#[test]
+fn a_kahadb_that_lies_over_an_mkahadb_is_refused() {
+    let folder = sample("queues-clean").write();
+    std::fs::create_dir(folder.path().join("txStore")).unwrap();
+    crate::harness::run(folder.path(), "inspect .").failure(&["both a KahaDB and"]);
+}

@@ -140,6 +140,15 @@ impl Ledger {
         }
     }
 
+    /// How many messages of its queues `other` lacks.
+    pub(super) fn queued_beyond(&self, other: &Self) -> usize {
+        let beyond = |(queue, shelf): (&Destination, &Shelf)| {
+            let theirs = other.shelves.get(queue);
+            shelf.messages.keys().filter(|id| theirs.is_none_or(|it| !it.messages.contains_key(id))).count()
+        };
+        self.shelves.iter().filter(|(destination, _)| !is_topic(destination)).map(beyond).sum()
+    }
+
     pub(super) fn unseen(&self) -> impl Iterator<Item = Location> {
         let all = self.shelves.values().flat_map(|shelf| shelf.messages.values());
         all.filter(|held| !held.is_seen).map(|held| held.at)

@@ -48,6 +48,13 @@ impl KahaDb {
                 directory.display()
             )));
         }
+        if parts == [directory] && directory.join(folder::OUTCOMES).is_dir() {
+            return Err(SourceError::new(format!(
+                "{} holds both a KahaDB and, in its folders, an mKahaDB. Move db.data and the db-N.log files to a \
+                 folder of their own, and import the store that ActiveMQ used last",
+                directory.display()
+            )));
+        }
         let refuse_if_open =
             || parts.iter().map(|part| &**part).chain([directory]).try_for_each(folder::refuse_if_open);
         refuse_if_open()?;

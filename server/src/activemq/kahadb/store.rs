@@ -64,13 +64,15 @@ impl Store {
         };
         store.report_gaps(checkpoint);
         if let Some((ledger, checkpoint)) = &by_index {
-            store.report_missing(ledger.unseen().chain(checkpoint.last_update.filter(|_| !saw_last_update)));
+            let marks = checkpoint.last_update.filter(|_| !saw_last_update).into_iter();
+            store.report_missing(ledger.unseen().chain(marks).chain(checkpoint.first_in_progress));
         }
         // A journal that has lost nothing is the better witness, since it has checksums.
         let is_whole =
             store.damage.is_empty() && store.files.lengths.keys().zip(1..).all(|(&file, n)| file == n);
         match (by_index, objection) {
             (Some((ledger, checkpoint)), _) if !is_whole => store.adopt(ledger, checkpoint),
+            (Some((ledger, checkpoint)), _) => store.reconcile(ledger, checkpoint),
             (_, Some(objection)) => store.report_no_index(&objection, is_whole),
             _ => {}
         }
@@ -130,6 +132,26 @@ impl Store {
         }
     }
 
+    /// A file that lost its end at a batch's border looks whole, and only the index can tell. Where the two
+    /// differ, the answer that keeps the messages wins.
+    fn reconcile(&mut self, by_index: Ledger, checkpoint: Checkpoint) {
+        let (vanished, returned) =
+            (by_index.queued_beyond(&self.ledger), self.ledger.queued_beyond(&by_index));
+        if vanished + returned == 0 {
+            return;
+        }
+        let outcome =
+            if vanished > 0 { "The index was believed" } else { "They may have been consumed already" };
+        self.remarks.push(Item::Loss(format!(
+            "{}: a journal file has lost its end, or {INDEX} is damaged: {vanished} messages are pending only in the \
+             index, and {returned} only in the journal. {outcome}",
+            self.directory.display()
+        )));
+        if vanished > 0 {
+            self.adopt(by_index, checkpoint);
+        }
+    }
+
     /// Takes the index's answer, and says where the journal's would have held more.
     fn adopt(&mut self, by_index: Ledger, checkpoint: Checkpoint) {
         self.basis = Basis::Index;
@@ -158,12 +180,13 @@ impl Store {
         }
         let after = checkpoint.last_update.map_or(0, |at| at.file);
         let later = self.files.lengths.range(after..).map(|(&file, _)| file);
-        let skipped = later.clone().zip(later.skip(1)).find(|&(file, next)| file + 1 != next);
-        if let Some((file, _)) = skipped.filter(|_| !checkpoint.was_closed) {
-            self.note(&format!(
-                "{} is absent, and newer than {INDEX}. Unless ActiveMQ's cleanup removed it, its messages are lost",
+        let skipped = later.clone().zip(later.skip(1)).filter(|&(file, next)| file + 1 != next);
+        for (file, _) in skipped.filter(|_| !checkpoint.was_closed) {
+            self.remarks.push(Item::Loss(format!(
+                "{}: {} is absent, and newer than {INDEX}. Unless ActiveMQ's cleanup removed it, its messages are lost",
+                self.directory.display(),
                 file_name(file + 1)
-            ));
+            )));
         }
     }
 
